@@ -1,0 +1,1 @@
+"""The channels that ship with Botyard, found through the `botyard.channels` entry points."""

@@ -1,0 +1,7 @@
+"""Schedules."""
+
+from botyard.bots.channel_settings import ChannelSettings
+from botyard.gateway.channel import Plugin
+
+plugin = Plugin(settings=ChannelSettings)
+webhook_plugin = plugin

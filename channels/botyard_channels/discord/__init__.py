@@ -1,0 +1,6 @@
+"""Discord."""
+
+from botyard.bots.channel_settings import ChannelSettings
+from botyard.gateway.channel import Plugin
+
+plugin = Plugin(settings=ChannelSettings)

@@ -1,0 +1,1 @@
+"""Botyard runs AI bots. Only `botyard.extend` is public Python; the rest may change."""

@@ -1,0 +1,1 @@
+"""The tool loop, and the context, guardrails and budgets around it."""

@@ -1,0 +1,1 @@
+"""Bot definitions and skills, read from disk."""

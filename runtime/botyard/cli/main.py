@@ -1,0 +1,88 @@
+"""The `botyard` command. A subcommand's module is imported only when it is used."""
+
+import os
+import sys
+from importlib.metadata import EntryPoint, entry_points, version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from botyard.errors import BotyardError, ConfigError
+
+_BUILT_IN = {
+    "run": "services:run",
+    "gateway": "services:gateway",
+    "worker": "services:worker",
+    "init": "init:init",
+    "doctor": "doctor:doctor",
+    "demo": "demo:demo",
+    "test": "test:test",
+    "tools": "tools:tools",
+    "sessions": "history:sessions",
+    "trace": "history:trace",
+    "audit": "history:audit",
+    "approvals": "approvals:app",
+    "pair": "pair:app",
+    "undelivered": "undelivered:app",
+    "keys": "keys:app",
+    "mcp": "mcp:app",
+    "erase": "erase:erase",
+    "health": "health:health",
+    "backup": "backup:backup",
+    "restore": "backup:restore",
+}
+
+
+def _commands() -> dict[str, EntryPoint]:
+    """Each names a function or a Typer app. Channels add theirs through `botyard.commands`."""
+    own = {name: EntryPoint(name, f"botyard.cli.{at}", "") for name, at in _BUILT_IN.items()}
+    return own | {e.name: e for e in entry_points(group="botyard.commands") if e.name not in own}
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_commands())
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        entry = _commands().get(cmd_name)
+        if entry is None:
+            return None
+        target, holder = entry.load(), typer.Typer(add_completion=False)
+        if isinstance(target, typer.Typer):
+            holder.add_typer(target, name=cmd_name)
+        else:
+            holder.command(cmd_name)(target)
+        return typer.main.get_group(holder).commands[cmd_name]
+
+
+app = typer.Typer(
+    cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"botyard {version('botyard')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    project: Annotated[Path | None, typer.Option(help="The project's folder.")] = None,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Runs AI bots on Telegram, Discord and cron that can be left alone."""
+    if project:
+        os.environ["BOTYARD_PROJECT"] = str(project)
+
+
+def main() -> None:
+    try:
+        app()
+    except BotyardError as error:
+        print(f"botyard: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -1,0 +1,1 @@
+"""Connects channels to the store: intake, chat commands and delivery."""

@@ -1,0 +1,1 @@
+"""What a bot can do, who may do it, and the one path that every call takes."""

@@ -1,0 +1,25 @@
+"""Waiting on conditions, and finding ports."""
+
+import asyncio
+import inspect
+import socket
+import time
+
+
+async def until(condition, seconds=40, what=None):
+    """The first truthy value of `condition()`, which may be async."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if inspect.isawaitable(value):
+            value = await value
+        if value:
+            return value
+        assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
+        await asyncio.sleep(0.01)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
