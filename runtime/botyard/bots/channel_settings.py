@@ -1,11 +1,14 @@
 """What every channel's table in bot.toml has in common. A channel adds its keys in a subclass."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from botyard.bots.settings import Limits
 from botyard.bots.table import Table
 from botyard.chat import Chat, Person
+
+if TYPE_CHECKING:
+    from botyard.bots.bot import Bot
 
 Exposure = Literal["discover", "all", "auto"]
 """A base set plus `discover_tools`; the whole catalog; or the whole catalog while it fits."""
@@ -35,6 +38,7 @@ class ChannelSettings(Table):
 
     allow: tuple[str, ...] = ()
     admins: tuple[str, ...] = ()
+    allow_bots: bool = False
     base: tuple[str, ...] | None = None
     exposure: Exposure = "discover"
 
@@ -42,6 +46,9 @@ class ChannelSettings(Table):
     def off(self) -> str:
         """Why the channel is left off, such as a token that is not set. Empty when it is on."""
         return ""
+
+    def verify(self, bot: "Bot") -> None:
+        """Checks what refers to the rest of the bot. Raises `ValueError("key: problem")`."""
 
     def role_of(self, person: Person) -> str | None:
         """The role that this table gives to one of the channel's own people."""

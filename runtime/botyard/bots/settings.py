@@ -64,7 +64,7 @@ class Guardrails(Table):
 class Limits(Table):
     steps: PositiveInt = 30
     seconds: PositiveFloat = 600
-    result_bytes: int = Field(32_000, ge=200)
+    result_bytes: int = Field(default=32_000, ge=200)
     usd_per_run: NonNegativeFloat = 1.0
     usd_per_user_day: NonNegativeFloat = 5.0
     usd_per_day: NonNegativeFloat = 50.0
@@ -83,9 +83,9 @@ class Limits(Table):
 
 
 class Compaction(Table):
-    threshold: float = Field(0.5, gt=0, le=1)
+    threshold: float = Field(default=0.5, gt=0, le=1)
     max_tokens: PositiveInt = 60_000
-    target_ratio: float = Field(0.2, gt=0, lt=1)
+    target_ratio: float = Field(default=0.2, gt=0, lt=1)
     protect_last: NonNegativeInt = 20
     model: ModelSettings | None = None
 

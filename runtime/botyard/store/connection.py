@@ -141,7 +141,7 @@ class Connection:
         """Settles what Redis took or refused for good. Returns the rest, and why it must wait."""
         wire = self._wire
         if not wire.is_connected:
-            await wire.connect()
+            await wire.connect()  # type: ignore[no-untyped-call]
             await self._load(CORE)
         await wire.send_packed_command(wire.pack_commands([p.command for p in batch]), False)
         replies = []

@@ -43,7 +43,7 @@ class Signals:
     async def _serve(self) -> None:
         while True:
             try:
-                await self._wire.connect()
+                await self._wire.connect()  # type: ignore[no-untyped-call]
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._subscribe())
                     tasks.create_task(self._read())
