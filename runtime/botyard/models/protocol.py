@@ -94,6 +94,16 @@ class ModelError(Exception):
 
 
 class Model(Protocol):
+    async def prepare(self) -> None:
+        """Loads what the model needs. Await it before reading the window or a cost.
+
+        Free after the first time, and safe from many tasks at once. It raises no `ModelError`:
+        a model that could not be loaded says so in `complete`.
+        """
+
+    async def close(self) -> None:
+        """Lets go of connections. Requests that are under way finish first."""
+
     @property
     def name(self) -> str: ...
 
