@@ -1,0 +1,78 @@
+"""Reads definition files and remembers which, so that an edit to any of them can be noticed.
+
+Looking at the few paths that were read works alike through symlinks, bind mounts and network
+folders, where file-system events do not, and never sees the data files beside them.
+"""
+
+import os
+from pathlib import Path
+
+from botyard.errors import ConfigError
+
+LARGEST_FILE = 5_000_000
+
+Stamp = tuple[int, int, int, int] | None
+"""Differs after any write or replacement. None for a path that is not there."""
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        found = os.stat(path)  # noqa: PTH116 (twice as quick, and called all day)
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+class Disk:
+    """One reading of a project."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.seen: dict[str, Stamp] = {}
+
+    def now(self) -> dict[str, Stamp]:
+        """What `seen` would be if the project were read again."""
+        return {path: _stamp(path) for path in self.seen}
+
+    def stamp(self, path: Path) -> Stamp:
+        name = str(path)
+        if name not in self.seen:
+            self.seen[name] = _stamp(name)
+        return self.seen[name]
+
+    def label(self, path: Path) -> str:
+        """A path as messages name it."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def text(self, path: Path) -> str:
+        """A file's text, empty when there is no such file."""
+        stamp = self.stamp(path)
+        if stamp is None and not path.is_symlink():
+            return ""
+        try:
+            if stamp and stamp[1] > LARGEST_FILE:
+                problem = f"is larger than {LARGEST_FILE // 10**6} MB; shorten it"
+            elif "\0" not in (text := path.read_text("utf-8-sig")):
+                return text
+            else:
+                problem = "is not UTF-8 text; save it as UTF-8"
+        except UnicodeDecodeError:
+            problem = "is not UTF-8 text; save it as UTF-8"
+        except OSError as error:
+            problem = f"cannot be read: {error.strerror}"
+        raise ConfigError(f"{self.label(path)}: {problem}")
+
+    def folders(self, path: Path) -> list[Path]:
+        """The folders in a folder, without those whose name starts with a dot or an underscore."""
+        if self.stamp(path) is None:
+            return []
+        try:
+            with os.scandir(path) as entries:
+                listed = [entry for entry in entries if entry.name[0] not in "._"]
+        except OSError as error:
+            raise ConfigError(f"{self.label(path)}: cannot be read: {error.strerror}") from None
+        found = sorted(entry.name for entry in listed if entry.is_dir())
+        for entry in listed:
+            if entry.is_symlink() and not entry.is_dir():
+                self.stamp(Path(entry))  # its target may come back
+        return [path / name for name in found]

@@ -1,0 +1,155 @@
+"""Reads one bot's folder into a `Bot`."""
+
+import hashlib
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from botyard.bots import credentials
+from botyard.bots.bot import Bot
+from botyard.bots.channel_settings import ChannelSettings
+from botyard.bots.disk import Disk
+from botyard.bots.servers import read_servers
+from botyard.bots.settings import Settings
+from botyard.bots.skills import Shelf
+from botyard.bots.validation import validate
+from botyard.bots.variables import Variables
+from botyard.errors import ConfigError, did_you_mean
+from botyard.redaction import Secrets
+
+ChannelTypes = Mapping[str, type[ChannelSettings]]
+
+
+def load_bot(
+    disk: Disk,
+    folder: Path,
+    env: Mapping[str, str],
+    channel_types: ChannelTypes,
+    shelf: Shelf,
+    neighbours: Collection[str],
+) -> Bot:
+    """The bot, knowing only its own secrets. Every file is optional. Raises ConfigError."""
+    if not re.fullmatch(r"\w[\w.-]*", folder.name):
+        mend = "rename the folder with letters, digits and hyphens only"
+        raise ConfigError(f"{disk.label(folder)}: cannot be a bot's name; {mend}")
+    toml_file, mcp_file = folder / "bot.toml", folder / "mcp.json"
+    toml, mcp, instructions = map(disk.text, (toml_file, mcp_file, folder / "AGENTS.md"))
+    variables = Variables(env, folder)
+    warnings: list[str] = []
+
+    with _naming(disk.label(toml_file), variables):
+        written = _parse_toml(toml)
+        for name, unset in _blank_unset_tokens(written, channel_types, variables).items():
+            problem = f"{unset} is not set, so {name} is left off; add {unset}=... to .env"
+            warnings.append(f"{disk.label(toml_file)}: {name}.token: {problem}")
+        settings, channels = _tables(variables.fill(written), channel_types, folder)
+    with _naming(disk.label(mcp_file), variables):
+        servers = read_servers(disk, mcp_file, mcp, variables, warnings)
+    places = [at / sub for at in (folder, disk.root) for sub in ("skills", ".agents/skills")]
+    skills = shelf.skills(disk, places, warnings)
+
+    secrets = [
+        *credentials.in_pairs(variables.used),
+        *credentials.in_settings([settings, channels]),
+        *(s for server in servers.values() for s in credentials.in_server(server, variables.used)),
+    ]
+    methods = [
+        (s.name, s.description, s.body, s.tools, s.narrows, s.requires) for s in skills.values()
+    ]
+    bot = Bot(
+        name=folder.name,
+        folder=folder,
+        version=hashlib.sha256(ascii([toml, mcp, instructions, methods]).encode()).hexdigest()[:12],
+        instructions=instructions.strip(),
+        settings=settings,
+        channels=channels,
+        servers=servers,
+        skills=skills,
+        secrets=Secrets(secrets),
+        warnings=tuple(warnings),
+    )
+    with _naming(disk.label(toml_file), variables):
+        for channel in channels.values():
+            channel.verify(bot)
+        if faults := list(_broken_references(bot, neighbours)):
+            raise ValueError("\n".join(faults))
+    return bot
+
+
+@contextmanager
+def _naming(file: str, variables: Variables) -> Iterator[None]:
+    """Turns ValueError("key: problem") into a ConfigError that names the file and no secret."""
+    try:
+        yield
+    except ValueError as error:
+        said = Secrets(credentials.in_pairs(variables.used)).scrub(str(error))
+        raise ConfigError("\n".join(f"{file}: {line}" for line in said.splitlines())) from None
+    except RecursionError:
+        raise ConfigError(f"{file}: is nested too deep; flatten it") from None
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        said = str(error)
+    if "twice" in said or "overwrite" in said:
+        raise ValueError(f"{said}; write each table and key once")
+    if "'\\'" in said or "hex value" in said:
+        raise ValueError(f"{said}; put text with backslashes in 'single quotes'")
+    raise ValueError(f'{said}; write key = "text", with straight quotes and closed brackets')
+
+
+def _blank_unset_tokens(
+    written: dict[str, Any], channel_types: ChannelTypes, variables: Variables
+) -> dict[str, str]:
+    """Empties each channel's token whose variable is unset, and tells which variable that was."""
+    blanked = {}
+    for name in channel_types:
+        match written.get(name):
+            case {"token": str(token)} if unset := variables.unset_in(token):
+                written[name]["token"] = ""
+                blanked[name] = unset[0]
+    return blanked
+
+
+def _tables(
+    written: dict[str, Any], channel_types: ChannelTypes, folder: Path
+) -> tuple[Settings, dict[str, ChannelSettings]]:
+    context = {"folder": folder, "bot": folder.name}
+    channels, faults = {}, []
+    for name, table in channel_types.items():
+        if name in written or table.implied:
+            try:
+                channels[name] = validate(table, written.get(name, {}), name, context)
+            except ValueError as error:
+                faults.append(str(error))
+    own = {key: value for key, value in written.items() if key not in channel_types}
+    try:
+        settings = validate(Settings, own, context=context, beside=channel_types)
+    except ValueError as error:
+        faults.insert(0, str(error))
+    if faults:
+        raise ValueError("\n".join(faults))
+    return settings, channels
+
+
+def _broken_references(bot: Bot, neighbours: Collection[str]) -> Iterator[str]:
+    for address in bot.settings.alerts:
+        try:
+            if not bot.has_outbox(bot.chat(address)):
+                yield f'alerts: "{address}" takes no messages; name a chat like "telegram:1001"'
+        except ValueError as error:
+            yield f"alerts: {error}"
+    for name in bot.settings.delegates:
+        if name not in neighbours:
+            hint = did_you_mean(name, neighbours) or "; name a folder under bots/"
+            yield f'delegates: there is no bot "{name}"{hint}'
+    for name, role in bot.settings.roles.items():
+        for address in role.members:
+            if (channel := address.partition(":")[0]) not in bot.channels:
+                hint = did_you_mean(channel, bot.channels)
+                yield f'roles.{name}.members: "{address}" needs a [{channel}] table{hint}'
