@@ -1,0 +1,131 @@
+"""A server that is reached over HTTP."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from botyard.bots.bot import Server
+from botyard.errors import describe
+from botyard.tools.mcp.oauth import LoginAuth
+
+LARGEST_MESSAGE = 64 << 20
+
+_UNREACHABLE = (httpx2.ConnectError, httpx2.ConnectTimeout)
+
+
+@dataclass(slots=True)
+class Exchange:
+    """What HTTP said about the latest request, which the SDK's errors leave out."""
+
+    status: int = 0
+
+    def never_sent(self, error: Exception) -> bool:
+        return not self.status and isinstance(error.__cause__, _UNREACHABLE)
+
+
+_exchange: ContextVar[Exchange] = ContextVar("exchange")
+
+
+@contextmanager
+def exchange() -> Iterator[Exchange]:
+    """Observes the requests made in the block. The SDK sends each in its caller's context."""
+    token = _exchange.set(seen := Exchange())
+    try:
+        yield seen
+    finally:
+        _exchange.reset(token)
+
+
+class Remote:
+    recheck_seconds = 30
+    """Nothing else shows that an idle server has gone, or that a change went unannounced."""
+
+    def __init__(self, server: Server, login: LoginAuth) -> None:
+        self._server = server
+        own_credentials = "authorization" in map(str.lower, server.headers)
+        self._login = None if own_credentials or httpx2.URL(server.url).userinfo else login
+        self.may_be_older = False
+        """It refuses a POST as a server of the HTTP+SSE transport does."""
+
+    def explain(self, error: Exception, http: Exchange) -> str:
+        cause = _innermost(error)
+        status = cause.response.status_code if isinstance(cause, httpx2.HTTPStatusError) else 0
+        status = status or http.status
+        self.may_be_older = self._server.transport == "http" and status in (400, 404, 405)
+        if isinstance(cause.__cause__, httpx2.RequestError):
+            cause = cause.__cause__
+        if isinstance(cause, _UNREACHABLE):
+            return f"cannot reach {httpx2.URL(self._server.url).netloc.decode()}: {describe(cause)}"
+        if status == 401:
+            mend = self._login.advice if self._login else "check its headers in mcp.json"
+            return f"HTTP 401: {mend}"
+        if isinstance(cause, httpx2.HTTPStatusError):  # its text holds the address, and any key
+            return f"HTTP {status}"
+        return f"HTTP {status}: {in_words(cause)}" if status >= 400 else in_words(cause)
+
+    @asynccontextmanager
+    async def open(
+        self, legacy: bool
+    ) -> AsyncIterator[tuple[AsyncIterable[SessionMessage | Exception], Any]]:
+        url = self._server.url
+        if legacy:
+            async with sse_client(
+                url, httpx_client_factory=self._client, max_sse_event_size=LARGEST_MESSAGE
+            ) as streams:
+                yield streams
+            return
+        async with (
+            self._client() as client,
+            streamable_http_client(
+                url,
+                http_client=client,
+                max_sse_event_size=LARGEST_MESSAGE,
+                keep_open_on_network_error=True,  # or one failed request would end all the others
+            ) as streams,
+        ):
+            yield streams
+
+    def _client(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=dict(self._server.headers),
+            auth=self._login,
+            timeout=httpx2.Timeout(None, connect=10),
+            # Common servers close an idle connection after 5 s; a call sent just then is lost.
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
+            event_hooks={"request": [_on_request], "response": [_on_response]},
+        )
+
+
+async def _on_request(request: httpx2.Request) -> None:
+    if request.method == "DELETE":  # the goodbye must not hold up a shutdown
+        request.extensions["timeout"] = httpx2.Timeout(2).as_dict()
+
+
+async def _on_response(response: httpx2.Response) -> None:
+    if response.request.method == "POST" and (seen := _exchange.get(None)):
+        seen.status = response.status_code
+
+
+def in_words(error: BaseException) -> str:
+    match _innermost(error):
+        case TimeoutError():
+            return "it does not answer"
+        case ValidationError() as invalid:
+            first = invalid.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            return f"its answer is not valid MCP ({place}: {first['msg']})"
+    return describe(error)
+
+
+def _innermost(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
