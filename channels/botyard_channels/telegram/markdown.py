@@ -1,0 +1,175 @@
+"""Markdown as Telegram shows it: plain text with entities, which needs no escaping."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+from botyard_channels.splitting import utf16_len
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode as Node
+
+Entity = dict[str, Any]
+
+_MARKUP = re.compile(r"(?m)[*_`~\[|]|^(?:[ \t#>+=-]|\d+[.)])")
+_WEB_ADDRESS = re.compile(r"(?i)https?://[^/\s]+\.[^/\s]")
+_STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
+
+
+def render(markdown: str) -> tuple[str, list[Entity]]:
+    """What is not Markdown stays as written, HTML included."""
+    if not _MARKUP.search(markdown):
+        return markdown.strip(), []
+    from markdown_it.tree import SyntaxTreeNode
+
+    page = _Page()
+    try:
+        page.blocks(SyntaxTreeNode(_parser().parse(markdown)).children, "\n\n")
+    except RecursionError:
+        return markdown.strip(), []
+    if not page.text.strip():
+        return markdown.strip(), []
+    return page.text, sorted(page.entities, key=lambda e: (e["offset"], -e["length"]))
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # The parser drops what is nested deeper than its limit; a RecursionError loses nothing.
+    parser = MarkdownIt("js-default", {"maxNesting": 10_000})
+    return parser.disable(["reference", "entity", "autolink", "code", "lheading"])
+
+
+class _Page:
+    def __init__(self) -> None:
+        self.entities: list[Entity] = []
+        self._written: list[str] = []
+        self._size = 0
+        self._indent = ""
+        self._quoting = False
+
+    @property
+    def text(self) -> str:
+        return "".join(self._written)
+
+    def write(self, text: str) -> None:
+        if text:
+            self._written.append(text)
+            self._size += utf16_len(text)
+
+    def mark(self, start: int, kind: str, **more: str) -> None:
+        if self._size > start:
+            self.entities.append(
+                {"type": kind, "offset": start, "length": self._size - start, **more}
+            )
+
+    def blocks(self, nodes: Sequence["Node"], gap: str) -> None:
+        for index, node in enumerate(nodes):
+            if index:
+                self.write(gap + self._indent)
+            self.block(node)
+
+    def block(self, node: "Node") -> None:
+        start = self._size
+        match node.type:
+            case "heading":
+                self.inline(node)
+                self.mark(start, "bold")
+            case "fence":
+                self.write(node.content.removesuffix("\n"))
+                language = node.info.split()[:1]
+                self.mark(start, "pre", **({"language": language[0]} if language else {}))
+            case "table":
+                self.write(_table(node))
+                self.mark(start, "pre")
+            case "blockquote":
+                nested, self._quoting = self._quoting, True
+                self.write("> " if nested or not node.children else "")
+                self.blocks(node.children, "\n\n")
+                self._quoting = nested
+                if not nested:  # Telegram has no quotes within quotes
+                    self.mark(start, "blockquote")
+            case "bullet_list" | "ordered_list":
+                self.blocks(node.children, "\n")
+            case "list_item":
+                bullet = "•" if node.children else node.markup
+                self.write(f"{node.info}{node.markup} " if node.info else f"{bullet} ")
+                self._indent += "   "
+                self.blocks(node.children, "\n")
+                self._indent = self._indent[:-3]
+            case "hr":
+                self.write("———")
+            case _:
+                self.inline(node)
+
+    def inline(self, parent: "Node") -> None:
+        for node in parent.children:
+            start = self._size
+            match node.type:
+                case "softbreak" | "hardbreak":
+                    self.write("\n" + self._indent)
+                case "code_inline":
+                    self.write(node.content)
+                    self.mark(start, "code")
+                case "link" | "image":
+                    self.link(node)
+                case "strong" | "em" if self.is_literal(node):
+                    self.write(node.markup)
+                    self.inline(node)
+                    self.write(node.markup)
+                case "strong" | "em" | "s":
+                    self.inline(node)
+                    self.mark(start, _STYLES[node.type])
+                case _ if node.children:
+                    self.inline(node)
+                case _:
+                    self.write(node.content)
+
+    def is_literal(self, node: "Node") -> bool:
+        """Markdown sees emphasis in `2*3*4` and `__init__`, where a writer means none."""
+        if node.markup == "__":
+            return len(node.children) == 1 and node.children[0].content.isidentifier()
+        before = node.previous_sibling
+        last = before.content[-1:] if before and before.type == "text" else ""
+        return last.isascii() and last.isalnum()
+
+    def link(self, node: "Node") -> None:
+        start, url = self._size, str(node.attrs.get("href") or node.attrs.get("src") or "")
+        self.inline(node)
+        if self._size == start:
+            self.write(url)
+        elif _WEB_ADDRESS.match(url):
+            self.mark(start, "text_link", url=url)
+        elif url:
+            self.write(f" ({url})")
+
+
+def _table(table: "Node") -> str:
+    rows = [[_cell(cell) for cell in row.children] for part in table.children for row in part]
+    widths = [min(max(map(len, column)), 40) for column in zip_longest(*rows, fillvalue="")]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _cell(cell: "Node") -> str:
+    page = _Page()
+    page.inline(cell)
+    return with_addresses(page.text, page.entities)
+
+
+def with_addresses(text: str, entities: Sequence[Entity]) -> str:
+    """`text` with each link's address after its words, for where entities cannot go."""
+    links = [(e["offset"] + e["length"], e["url"]) for e in entities if e["type"] == "text_link"]
+    for end, url in sorted(links, reverse=True):
+        text = f"{between(text, 0, end)} ({url}){between(text, end)}"
+    return text
+
+
+def between(text: str, start: int, end: int | None = None) -> str:
+    """A slice by UTF-16 units, in which entities are measured."""
+    units = text.encode("utf-16-le", "replace")[2 * start : end and 2 * end]
+    return units.decode("utf-16-le", "replace")

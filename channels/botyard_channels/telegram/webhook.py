@@ -1,0 +1,103 @@
+"""Webhook mode: the gateway with the lease registers the address, and any gateway serves it."""
+
+import asyncio
+import hashlib
+import hmac
+import json
+import time
+from typing import TYPE_CHECKING, NoReturn
+
+from telegram.error import BadRequest
+
+from botyard.bots.bot import Bot
+from botyard.gateway.channel import Host, Misconfigured
+from botyard_channels.telegram.api import CALL_SECONDS, Api, Json
+from botyard_channels.telegram.settings import CHANNEL, TelegramSettings, settings_of
+from botyard_channels.telegram.updates import KINDS, Updates
+
+if TYPE_CHECKING:
+    from starlette.requests import Request
+    from starlette.responses import Response
+
+PATH = "updates"
+BODY_LIMIT = 2**20
+CHECK_SECONDS = 30
+FOREIGN = (
+    "another program's webhook takes this bot's updates (409 Conflict); remove it by opening "
+    "https://api.telegram.org/bot<token>/deleteWebhook, or give this bot a token of its own"
+)
+
+
+def address(bot: Bot) -> str:
+    return f"{settings_of(bot).webhook_url}/hooks/{bot.name}/{CHANNEL}/{PATH}"
+
+
+async def maintain(host: Host, api: Api, username: str) -> NoReturn:
+    """Registers the webhook, then reports how Telegram fares with it."""
+    settings, url = settings_of(host.bot), address(host.bot)
+    await host.keep(f"username:{settings.bot_id}", username)
+    await host.keep("webhook", url)
+    try:
+        await api.call("setWebhook", url=url, secret_token=_secret(settings), allowed_updates=KINDS)
+    except BadRequest as error:
+        mend = "set [telegram] webhook_url to a public https address"
+        raise Misconfigured(f"Telegram refuses the webhook ({error.message}); {mend}") from None
+    problem = ""
+    while True:
+        await (host.unhealthy(problem) if problem else host.healthy(CHECK_SECONDS + CALL_SECONDS))
+        await asyncio.sleep(CHECK_SECONDS)
+        problem = trouble(await api.call("getWebhookInfo"), url)
+
+
+def trouble(info: Json, url: str) -> str:
+    """What is wrong with the webhook that should be at `url`, by Telegram's account."""
+    if info["url"] != url:
+        return "another program changed this bot's webhook; stop it, then restart the gateway"
+    if info["pending_update_count"] and time.time() - info.get("last_error_date", 0) < 300:
+        reason = info["last_error_message"]
+        return f"Telegram cannot deliver to {url} ({reason}); forward that path to BOTYARD_PORT"
+    return ""
+
+
+async def remove_own(host: Host, api: Api) -> bool:
+    """Removes the webhook if this project set it, before it went back to polling."""
+    own = await host.recall("webhook")
+    if not own or (await api.call("getWebhookInfo"))["url"] != own:
+        return False
+    await api.call("deleteWebhook")
+    await host.keep("webhook", "")
+    return True
+
+
+async def serve(host: Host, request: "Request", rest: str) -> "Response":
+    """Answers 200 only once the update is stored. Telegram repeats it after any other answer."""
+    from starlette.responses import PlainTextResponse
+
+    settings = settings_of(host.bot)
+    if rest != PATH or settings.off or not settings.webhook_url:
+        return PlainTextResponse("This bot has no Telegram webhook here.", 404)
+    offered = request.headers.get("X-Telegram-Bot-Api-Secret-Token", "")
+    if not hmac.compare_digest(offered.encode(), _secret(settings).encode()):
+        return PlainTextResponse("The secret token is missing or wrong.", 403)
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > BODY_LIMIT:
+            return PlainTextResponse("An update is at most 1 MB.", 413)
+    try:
+        update = json.loads(body)
+        int(update["update_id"])
+    except (ValueError, TypeError, KeyError):
+        return PlainTextResponse("The body is not a Telegram update.", 400)
+    async with Api(settings) as api:
+        username = await host.recall(f"username:{settings.bot_id}")
+        updates = Updates(host, api, username or (await api.call("getMe"))["username"])
+        async with updates:
+            await updates.take([update])
+    return PlainTextResponse("")
+
+
+def _secret(settings: TelegramSettings) -> str:
+    """Derived from the token, so that every gateway knows it and nobody has to make one up."""
+    token = settings.token.get_secret_value().encode()
+    return hmac.new(token, b"botyard webhook", hashlib.sha256).hexdigest()
