@@ -42,7 +42,7 @@ class ToolMessage:
 ModelMessage = UserMessage | AssistantMessage | ToolMessage
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class ToolSpec:
     """The same object for as long as the tool is unchanged, so its wire form can be cached."""
 

@@ -1,0 +1,157 @@
+"""A model on this machine: a GGUF file served by llama.cpp, inside this process."""
+
+import asyncio
+import contextlib
+import logging
+import re
+import secrets
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from botyard.bots.model_settings import ModelSettings
+from botyard.errors import describe
+from botyard.models.chat_completions import ChatModel
+from botyard.models.protocol import ModelError
+
+log = logging.getLogger(__name__)
+
+_REPOSITORY = re.compile(r"([\w.-]+/[\w.-]+)(?::([\w.-]+))?")
+_QUANTIZATION = "Q4_K_M"
+
+
+@dataclass
+class _Server:
+    running: Any
+    """It stops when nothing refers to it."""
+    key: str
+
+
+# Bots that name the same model share one copy of it.
+_servers: WeakValueDictionary[tuple[str, int], _Server] = WeakValueDictionary()
+_starting = threading.Lock()
+
+
+class LocalModel(ChatModel):
+    """`name` is a .gguf file, or a Hugging Face repository with an optional `:quantization`."""
+
+    def __init__(self, settings: ModelSettings, root: Path, downloads: Path) -> None:
+        super().__init__(settings)
+        self._file = root / Path(self.name).expanduser() if self.name.endswith(".gguf") else None
+        self._downloads = downloads
+        self._patience = settings.timeout or 600
+        self._server: _Server | None = None
+        self._failure: ModelError | None = None
+
+    def problem(self) -> str:
+        """What is sure to keep the model from loading, found without loading it."""
+        if not (find_spec("xllamacpp") and find_spec("huggingface_hub")):
+            return 'The provider "local" needs an extra: install "botyard[local]".'
+        if self._file and not self._file.is_file():
+            return f"There is no model file {self._file}."
+        if not self._file and not _REPOSITORY.fullmatch(self.name):
+            return f'"{self.name}" is neither a .gguf file nor a repository like "owner/name".'
+        return ""
+
+    async def prepare(self) -> None:
+        async with self._loading:
+            if self._server is None:
+                try:
+                    self._server = await _in_background(self._start)
+                except ModelError as error:
+                    self._failure = error
+                    return
+                self._url = f"{self._server.running.listening_address}/v1"
+                self._key, self._failure = self._server.key, None
+        await super().prepare()
+
+    async def close(self) -> None:
+        await super().close()
+        if not self._requests:
+            self._server = None
+
+    async def _stream(self, body: bytes, reader: Any) -> None:
+        if self._failure:
+            raise ModelError("unusable", str(self._failure))
+        await super()._stream(body, reader)
+
+    def _start(self) -> _Server:
+        if problem := self.problem():
+            raise ModelError("unusable", problem)
+        wanted = (str(self._file or self.name), self.context_window)
+        with _starting:
+            server = _servers.get(wanted) or _serve(self._file or self._download(), wanted[1])
+            _servers[wanted] = server
+        return server
+
+    def _download(self) -> Path:
+        from huggingface_hub import snapshot_download
+
+        repository, _, quantization = self.name.partition(":")
+        quantization = quantization or _QUANTIZATION
+        spellings = {quantization.upper(), quantization.lower()}
+        patterns = [f"*[-._]{s}{part}.gguf" for s in spellings for part in ("", "-*-of-*")]
+
+        def fetch(*, cached: bool) -> Path | None:
+            folder = snapshot_download(
+                repository,
+                allow_patterns=patterns,
+                ignore_patterns="*mmproj*",
+                cache_dir=self._downloads,
+                local_files_only=cached,
+            )
+            files = (file for pattern in patterns for file in Path(folder).rglob(pattern))
+            return min(files, default=None)  # llama.cpp finds the other parts from the first
+
+        with contextlib.suppress(OSError):
+            if file := fetch(cached=True):
+                return file
+        log.warning("downloading the model %s into %s", self.name, self._downloads)
+        try:
+            file = fetch(cached=False)
+        except Exception as error:  # the hub's, its transports' and the disk's have no common base
+            message = f"{repository} could not be downloaded: {describe(error)[:300]}"
+            raise ModelError("unusable", message) from None
+        if file is None:
+            raise ModelError(
+                "unusable",
+                f"{repository} has no GGUF file for {quantization}. "
+                f'Name a GGUF repository and one of its quantizations, like "{repository}:Q8_0".',
+            )
+        return file
+
+
+def _serve(file: Path, context_window: int) -> _Server:
+    import xllamacpp
+
+    key = secrets.token_urlsafe()  # other users of this machine can reach the port
+    params = xllamacpp.CommonParams()
+    params.model.path = str(file)
+    params.n_ctx = context_window
+    params.use_jinja = True
+    params.api_keys = [key]
+    params.verbosity = 1
+    try:
+        return _Server(xllamacpp.Server(params), key)
+    except RuntimeError as error:
+        raise ModelError("unusable", f"{file} could not be loaded: {describe(error)}") from None
+
+
+async def _in_background(work: Callable[[], _Server]) -> _Server:
+    """Like `asyncio.to_thread`, but the process can end in the middle of a download."""
+    future: Future[_Server] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

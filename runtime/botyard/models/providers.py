@@ -1,0 +1,149 @@
+"""Which models a bot uses: its `[model]` table, else what the environment says."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import SecretStr, ValidationError
+
+from botyard.bots.model_settings import PROVIDERS, ModelSettings
+from botyard.errors import ConfigError
+from botyard.events import Usage
+from botyard.models.anthropic_messages import AnthropicModel
+from botyard.models.chat_completions import ChatModel
+from botyard.models.local import LocalModel
+from botyard.models.openai_responses import ResponsesModel
+from botyard.models.protocol import Model, ModelError, Reply, Request, UserMessage
+
+_KEYS = [provider.key for provider in PROVIDERS.values() if provider.key]
+NO_MODEL = (
+    f"No model is set. In .env, set one of {', '.join(_KEYS)}; or BOTYARD_MODEL=ollama:NAME; "
+    "or BOTYARD_MODEL=local to download one that runs on this machine. "
+    "A [model] table in bot.toml works too."
+)
+
+
+def open_models(
+    settings: ModelSettings | None, env: Mapping[str, str], home: Path, root: Path | None = None
+) -> list[Model]:
+    """The model and its fallbacks, in order; never empty. Nothing is opened until they are used.
+
+    `root` is the folder that a model file's path starts from, by default the one around `home`.
+    Raises `ConfigError` when the environment names a model wrongly.
+    """
+    chain = list(_chain(settings, env))
+    return [_open(each, home, root or home.parent) for each in chain] or [_Missing(NO_MODEL)]
+
+
+def missing_model(settings: ModelSettings | None, env: Mapping[str, str]) -> str:
+    """What to set, when no model of the chain can be asked at all. Otherwise empty."""
+    problems = [_missing_key(each) for each in _chain(settings, env)] or [NO_MODEL]
+    return problems[0] if all(problems) else ""
+
+
+async def check_model(model: Model) -> str:
+    """What is wrong with `model`, or nothing. It spends a few tokens and downloads nothing."""
+    if isinstance(model, LocalModel):
+        return model.problem()
+    try:
+        await model.complete(Request("", [UserMessage("Say OK.")], (), 16), lambda text: None)
+    except ModelError as error:
+        return str(error)
+    return ""
+
+
+def _open(settings: ModelSettings, home: Path, root: Path) -> Model:
+    if problem := _missing_key(settings):
+        return _Missing(problem, settings.name)
+    match settings.provider:
+        case "anthropic":
+            return AnthropicModel(settings)
+        case "openai":
+            return ResponsesModel(settings)
+        case "local":
+            return LocalModel(settings, root, home / "models")
+        case _:
+            return ChatModel(settings)
+
+
+def _chain(settings: ModelSettings | None, env: Mapping[str, str]) -> Iterator[ModelSettings]:
+    if settings := settings or _from_environment(env):
+        yield _filled_in(settings, env)
+        for fallback in settings.fallback:
+            yield from _chain(fallback, env)
+
+
+def _from_environment(env: Mapping[str, str]) -> ModelSettings | None:
+    keyed = (name for name, provider in PROVIDERS.items() if env.get(provider.key, "").strip())
+    choice = env.get("BOTYARD_MODEL", "").strip() or next(keyed, "")
+    if not choice:
+        return None
+    provider, _, name = choice.partition(":")
+    keys: dict[str, str | None] = {"provider": provider, "name": name}
+    source = 'BOTYARD_MODEL (written "provider:name")'
+    if provider == "openai-compatible":
+        keys |= {"base_url": env.get("OPENAI_BASE_URL"), "api_key": env.get("OPENAI_API_KEY")}
+        source += ", with OPENAI_BASE_URL as its base_url"
+    return _validated(keys, source)
+
+
+def _filled_in(settings: ModelSettings, env: Mapping[str, str]) -> ModelSettings:
+    """`settings` with a name, an address and a key, as far as its provider has them."""
+    provider = PROVIDERS[settings.provider]
+    url = settings.base_url
+    variable = f"{settings.provider.upper()}_BASE_URL"
+    if not url and provider.base_url and env.get(variable):
+        keys = {"provider": settings.provider, "base_url": env[variable]}
+        url = _validated(keys, variable).base_url
+    url = url or provider.base_url
+    if settings.provider == "anthropic":
+        url = url.removesuffix("/v1")
+    elif settings.provider == "ollama":
+        url = url.removesuffix("/v1") + "/v1"
+    key = settings.api_key.get_secret_value() if settings.api_key else env.get(provider.key, "")
+    name = settings.name or provider.model
+    return settings.model_copy(
+        update={"name": name, "base_url": url, "api_key": SecretStr(key.strip())}
+    )
+
+
+def _validated(keys: Mapping[str, object], source: str) -> ModelSettings:
+    try:
+        return ModelSettings.model_validate(keys)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ConfigError(f"{source}: {reason}") from None
+
+
+def _missing_key(settings: ModelSettings) -> str:
+    provider = PROVIDERS[settings.provider]
+    key = settings.api_key.get_secret_value() if settings.api_key else ""
+    mend = f"Set {provider.key} in .env, or api_key" if provider.key else "Set api_key"
+    if not (key.isascii() and key.isprintable()):
+        return f"The key for {settings.provider} has characters that no key has. {mend} again."
+    if not key and provider.key and settings.base_url == provider.base_url:
+        return f"There is no key for {settings.provider}. {mend} under [model] in bot.toml."
+    return ""
+
+
+@dataclass(frozen=True, slots=True)
+class _Missing:
+    """Takes the place of a model that is not set up, so that the rest of a bot still starts."""
+
+    problem: str
+    name: str = "none"
+    context_window: int = 128_000
+    max_tokens: int = 4096
+    max_tools: int = 128
+
+    async def prepare(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
+
+    def cost(self, usage: Usage) -> float:
+        return 0.0
+
+    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Reply:
+        raise ModelError("unusable", self.problem)
