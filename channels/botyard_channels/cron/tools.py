@@ -1,0 +1,208 @@
+"""The tools with which people keep reminders, and with which a job keeps its note."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pydantic import TypeAdapter, ValidationError
+
+from botyard.bots.table import Table, TimeZone
+from botyard.chat import Outgoing, derive_id
+from botyard.inputs import Cancel
+from botyard.store.inbox import Inbox
+from botyard.store.post import posting
+from botyard.store.schedules import REMINDER_PREFIX, JobState, Note, Reminder, Schedules, Timing
+from botyard.tools.tool import CallContext, Result, Tool
+from botyard_channels.cron import timing
+from botyard_channels.cron.expressions import instant
+from botyard_channels.cron.job import NOTE_CHARS
+from botyard_channels.cron.settings import Expression, Interval, Moment
+
+
+class _When(Table):
+    at: Moment | None = None
+    after: Interval | None = None
+    every: Interval | None = None
+    schedule: Expression | None = None
+
+    def timing(self, zone: str, now: float) -> Timing:
+        given = sorted(self.model_dump(exclude_none=True))
+        if len(given) != 1 and given not in (["at", "every"], ["after", "every"]):
+            raise ValueError("give one of `at`, `after`, `every` and `schedule`")
+        at = math.ceil(now) + self.after if self.after else None
+        at = instant(self.at, ZoneInfo(zone)) if self.at else at
+        return Timing(zone, self.schedule or "", self.every, at)
+
+
+async def _create(args: dict[str, Any], context: CallContext) -> Result:
+    bot, person, chat = context.bot, context.person, context.session.chat
+    limits, schedules, now = bot.settings.limits, Schedules(context.store.connection), time.time()
+    if context.scheduled or chat.channel == "cron" or context.lineage.callers:
+        return Result("A scheduled or delegated run cannot create reminders.", error=True)
+    own_zone = await schedules.zone(bot.name, person.id)
+    zone = own_zone or bot.settings.timezone
+    try:
+        given = {key: args[key] for key in _When.model_fields if args.get(key)}
+        when = _When.model_validate(given).timing(zone, now)
+    except ValueError as error:
+        return _refusal(error)
+    first = timing.first(when, now)
+    if first is None or first <= now:
+        return Result(f"That time has passed: it is {timing.local(now, zone)}.", error=True)
+    if timing.shortest_gap(when, first) < limits.reminder_interval:
+        shortest = timing.duration(limits.reminder_interval)
+        return Result(f"A reminder may repeat at most every {shortest}.", error=True)
+    if len(await schedules.of_person(bot.name, person.id)) >= limits.reminders:
+        return Result(f"A person may have {limits.reminders} reminders. Cancel one.", error=True)
+
+    short = derive_id(context.call)[:12]
+    reminder = Reminder(person, chat, args["text"], args.get("task", False), context.untrusted)
+    ops = Schedules.adding(bot.name, REMINDER_PREFIX + short, reminder, when, first)
+    repeats = f", then {timing.spelled(when)}" if when.every or when.schedule else ""
+    confirmation = f"Reminder set for {timing.local(first, zone)}{repeats}."
+    text = f"{confirmation} Its id is {short}."
+    if bot.has_outbox(chat):
+        notice = Outgoing(derive_id(context.call, "set"), chat, confirmation)
+        ops.append(posting(notice))
+    else:
+        text += " This chat cannot be notified: the reminder will only appear in its history."
+    if not own_zone and (given.keys() & {"at", "schedule"}):
+        text += " That is the bot's time zone. If the user's differs, use set_timezone and redo it."
+    return Result(text, ops=tuple(ops))
+
+
+async def _list(args: dict[str, Any], context: CallContext) -> Result:
+    lines, untrusted = [], ""
+    for short, state in (await _visible(context)).items():
+        if state.reminder and state.timing:
+            due = f"next {timing.local(state.next, state.timing.zone)}" if state.next else "due now"
+            due = "paused by the operator" if state.paused else due
+            lines.append(f"{short}: {timing.spelled(state.timing)}, {due}: {state.reminder.text}")
+            untrusted = untrusted or state.reminder.untrusted
+    return Result("\n".join(lines) or "The user has no reminders here.", untrusted=untrusted)
+
+
+async def _cancel(args: dict[str, Any], context: CallContext) -> Result:
+    state, bot = (await _visible(context)).get(args["id"]), context.bot.name
+    if state is None:
+        return Result("The user has no reminder with that id. See list_reminders.", error=True)
+    ops = Schedules.removing(bot, state)
+    for slot in state.open:
+        ops += Schedules.recording(bot, replace(slot, outcome="stopped", detail="cancelled"))
+    for slot in state.slots("running"):
+        ops.append(Inbox.putting(slot.run, Cancel(context.call, context.person)))
+    return Result("Cancelled.", ops=tuple(ops))
+
+
+async def _set_timezone(args: dict[str, Any], context: CallContext) -> Result:
+    try:
+        zone = TypeAdapter(TimeZone).validate_python(args["timezone"])
+    except ValueError as error:
+        return _refusal(error)
+    return Result(
+        f"Set. There it is {timing.local(time.time(), zone)}. Existing reminders keep their times.",
+        ops=(Schedules.zoning(context.bot.name, context.person.id, zone),),
+    )
+
+
+async def _keep_note(args: dict[str, Any], context: CallContext) -> Result:
+    chat = context.session.chat
+    if chat.channel != "cron":
+        return Result("Only the run of a job can keep a note.", error=True)
+    note = Note(args["text"], context.untrusted)
+    return Result("Kept for the next run.", ops=(Schedules.noting(chat.bot, chat.id, note),))
+
+
+async def _visible(context: CallContext) -> dict[str, JobState]:
+    """The caller's reminders by id. Where others read along, only those that were made there."""
+    here = context.session.chat
+    states = await Schedules(context.store.connection).of_person(here.bot, context.person.id)
+    return {
+        state.name.removeprefix(REMINDER_PREFIX): state
+        for state in states
+        if state.reminder and (not here.shared or state.reminder.chat.key == here.key)
+    }
+
+
+def _refusal(error: ValueError) -> Result:
+    if not isinstance(error, ValidationError):
+        return Result(str(error), error=True)
+    problem = error.errors()[0]
+    cause = problem["msg"].removeprefix("Value error, ")
+    return Result(": ".join([*map(str, problem["loc"]), cause]), error=True)
+
+
+def _schema(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
+    closed = {"required": list(required), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **closed}
+
+
+def _text(description: str, **more: int) -> dict[str, Any]:
+    return {"type": "string", "description": description, **more}
+
+
+TOOLS = (
+    Tool(
+        "create_reminder",
+        "Remind the user later, or schedule a task, once or recurring (tomorrow, daily, every "
+        "Monday). Times are in the user's time zone. Give one of at, after, every and schedule.",
+        _schema(
+            "text",
+            text=_text("The words to send, or the task to do.", minLength=1, maxLength=2000),
+            task={
+                "type": "boolean",
+                "description": "True: `text` is work for you to do then, such as a summary. "
+                "You will not see this chat, so say all that is needed.",
+            },
+            at=_text('Local date and time, like "2027-01-31T09:00".'),
+            after=_text('From now, like "20m", "2h" or "3d".'),
+            every=_text('Interval, like "4h". It may begin `at` a time.'),
+            schedule=_text('Cron expression, like "0 9 * * mon".'),
+        ),
+        "reminders",
+        _create,
+        auto=True,
+        in_schedules=False,
+    ),
+    Tool(
+        "list_reminders",
+        "List the user's reminders and scheduled tasks, with their ids and next times.",
+        _schema(),
+        "reminders",
+        _list,
+        read_only=True,
+        in_schedules=False,
+    ),
+    Tool(
+        "cancel_reminder",
+        "Cancel one of the user's reminders or scheduled tasks.",
+        _schema("id", id=_text("From list_reminders.")),
+        "reminders",
+        _cancel,
+        auto=True,
+        in_schedules=False,
+    ),
+    Tool(
+        "set_timezone",
+        "Set the time zone of the user's future reminders.",
+        _schema("timezone", timezone=_text('An IANA name, like "Europe/Berlin".')),
+        "reminders",
+        _set_timezone,
+        auto=True,
+        in_schedules=False,
+    ),
+    # Not a write in the eyes of policy: only this job reads it, and it keeps the untrusted mark.
+    Tool(
+        "keep_note",
+        "Replace the note that this job's next run starts with. It remembers nothing else.",
+        _schema("text", text=_text("The whole note. Empty clears it.", maxLength=NOTE_CHARS)),
+        "job",
+        _keep_note,
+        read_only=True,
+        internal=True,
+        base=True,
+        in_chats=False,
+    ),
+)
