@@ -1,6 +1,23 @@
-"""Discord."""
+"""Discord: direct messages, mentions and desks. discord.py loads only when a bot uses it."""
 
-from botyard.bots.channel_settings import ChannelSettings
-from botyard.gateway.channel import Plugin
+from collections.abc import Sequence
+from typing import Any
 
-plugin = Plugin(settings=ChannelSettings)
+from botyard.bots.bot import Bot
+from botyard.gateway.channel import Channel, Check, Host, Plugin
+from botyard_channels.discord.settings import DiscordSettings
+
+
+def _open(host: Host) -> Channel[Any]:
+    from botyard_channels.discord.channel import DiscordChannel
+
+    return DiscordChannel(host)
+
+
+async def _check(bot: Bot) -> Sequence[Check]:
+    from botyard_channels.discord.checks import check
+
+    return await check(bot)
+
+
+plugin = Plugin(settings=DiscordSettings, open=_open, check=_check)

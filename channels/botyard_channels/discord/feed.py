@@ -1,0 +1,160 @@
+"""Every message of a place in order: first what was missed, then what comes live.
+
+Discord replays nothing to a new session. So when a session first meets a place, the place's
+history is read from its bookmark. A place without one is read from its server's mark: the newest
+message that the server had when an earlier session met it. A new server's past is never read.
+"""
+
+import asyncio
+import logging
+from functools import partial
+
+import discord
+
+from botyard.gateway.channel import Host
+from botyard_channels.discord.errors import explain, persist
+from botyard_channels.discord.intake import Intake
+from botyard_channels.discord.places import Place, Places, parent_of
+from botyard_channels.discord.tasks import Job, Tasks
+
+log = logging.getLogger(__name__)
+PAGE = 100
+RECENT_PLACES = 500
+"""Direct chats and archived threads cost a request each. Older ones wait until they stir."""
+
+
+class Feed:
+    def __init__(
+        self, host: Host, client: discord.Client, places: Places, intake: Intake, tasks: Tasks
+    ) -> None:
+        self._host, self._client, self._places = host, client, places
+        self._intake, self._tasks = intake, tasks
+        self._met: set[int] = set()
+        self._requests = asyncio.Semaphore(8)
+
+    def on_session(self) -> None:
+        self._met.clear()
+
+    def on_new_thread(self, thread: discord.Thread) -> None:
+        self._met.add(thread.id)
+
+    def on_message(self, message: discord.Message) -> None:
+        if not self._intake.wants(message):
+            return
+        channel, server = message.channel, message.guild.id if message.guild else 0
+        if parent := message.guild and message.guild.get_channel(parent_of(channel)):
+            self._meet(parent, server)
+        self._meet(channel, server)
+        self._queue(partial(self._take_live, message, server), channel)
+
+    def on_server(self, server: discord.Guild) -> None:
+        channels = [*server.channels, *server.threads]
+        newest = max((_newest(channel) or 0 for channel in channels), default=0)
+        for channel in channels:
+            if self._is_worth_reading(channel):
+                self._meet(channel, server.id)
+        job = partial(self._finish_server, server, newest)
+        self._tasks.start(job, None, *(channel.id for channel in channels))
+
+    def on_ready(self) -> None:
+        marks = sorted(self._places.bookmarks.items(), key=lambda item: -item[1].after)
+        unmet = [(place, mark.server) for place, mark in marks if place not in self._met]
+        for place, server in unmet[:RECENT_PLACES]:
+            if not server or self._client.get_guild(server):
+                self._meet(self._client.get_partial_messageable(place), server)
+
+    def _is_worth_reading(self, channel: discord.abc.GuildChannel | discord.Thread) -> bool:
+        if not isinstance(channel, discord.abc.Messageable):
+            return False
+        home = parent_of(channel) or channel.id
+        if channel.id in self._places.bookmarks or self._places.is_desk(home):
+            return True
+        me, holder = channel.guild.me, channel.guild.get_channel(home)
+        return bool(me and holder and holder.permissions_for(me).read_message_history)
+
+    def _meet(self, channel: discord.abc.Snowflake, server: int) -> None:
+        if channel.id not in self._met:
+            self._met.add(channel.id)
+            self._queue(partial(self._catch_up, channel, server, _newest(channel)), channel)
+
+    def _queue(self, job: Job, channel: discord.abc.Snowflake) -> None:
+        """A thread without a bookmark waits for its parent, which has the thread's first message."""
+        parent = 0 if channel.id in self._places.bookmarks else parent_of(channel)
+        self._tasks.start(job, channel.id, parent)
+
+    async def _take_live(self, message: discord.Message, server: int) -> None:
+        await self._take(message, await self._places.find(message.channel.id, server), missed=False)
+
+    async def _take(self, message: discord.Message, place: Place, *, missed: bool) -> None:
+        if thread := await self._intake.take(message, place, missed=missed):
+            if not missed:
+                self._met.add(thread.id)
+            await self._places.advance(thread, message.id)
+        await self._places.advance(place, message.id)
+
+    async def _catch_up(
+        self, channel: discord.abc.Snowflake, server: int, newest: int | None
+    ) -> None:
+        bookmark = self._places.bookmarks.get(channel.id)
+        after = bookmark.after if bookmark else await self._mark_of(server)
+        if after is None or (newest is not None and newest <= after):
+            return
+        place = await self._places.find(channel.id, server)
+        if not isinstance(channel, discord.Thread):
+            channel = self._client.get_partial_messageable(place.id, guild_id=server or None)
+        while page := await self._page(channel, after):
+            for message in filter(self._intake.wants, page):
+                await self._take(message, place, missed=True)
+            after = page[-1].id
+            await self._places.advance(place, after)
+            if len(page) < PAGE:
+                return
+
+    async def _page(
+        self, channel: discord.Thread | discord.PartialMessageable, after: int
+    ) -> list[discord.Message]:
+        async def fetch() -> list[discord.Message]:
+            async with self._requests:
+                return [m async for m in channel.history(limit=PAGE, after=discord.Object(after))]
+
+        try:
+            return sorted(await persist(fetch), key=lambda message: message.id)
+        except discord.HTTPException as error:
+            level = logging.DEBUG if error.status == 404 else logging.WARNING
+            log.log(level, "Cannot read what was missed in %s: %s", channel.id, explain(error))
+            return []
+
+    async def _mark_of(self, server: int) -> int | None:
+        mark = await self._host.recall(f"server:{server}") if server else None
+        return None if mark is None else int(mark)
+
+    async def _finish_server(self, server: discord.Guild, newest: int) -> None:
+        """Reads the desks' threads that were archived meanwhile, then moves the server's mark."""
+        mark = await self._mark_of(server.id)
+        archived = [
+            thread
+            for desk in (*server.text_channels, *server.forums)
+            if self._places.is_desk(desk.id)
+            for thread in await _archived(desk)
+        ]
+        if mark is None:
+            newest = max([newest, *(thread.last_message_id or 0 for thread in archived)])
+        else:
+            for thread in archived:
+                self._meet(thread, server.id)
+        keep = partial(self._host.keep, f"server:{server.id}", str(max(newest, mark or 0)))
+        self._tasks.start(keep, None, *(thread.id for thread in archived))
+
+
+def _newest(channel: object) -> int | None:
+    return getattr(channel, "last_message_id", None)
+
+
+async def _archived(desk: discord.TextChannel | discord.ForumChannel) -> list[discord.Thread]:
+    async def fetch() -> list[discord.Thread]:
+        return [thread async for thread in desk.archived_threads(limit=PAGE)]
+
+    try:
+        return await persist(fetch)
+    except discord.HTTPException:
+        return []

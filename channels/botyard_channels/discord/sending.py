@@ -1,0 +1,177 @@
+"""Sends and edits. A nonce makes every send safe to repeat."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import discord
+
+from botyard.chat import Attachment, Button, Chat, Outgoing, derive_id
+from botyard.gateway.channel import Host, TryLater, Undeliverable
+from botyard_channels.discord import formatting
+from botyard_channels.discord.errors import THREAD_ARCHIVED, UNKNOWN_MESSAGE, explain, is_refusal
+from botyard_channels.discord.people import People
+from botyard_channels.discord.places import Place, Places
+from botyard_channels.discord.settings import settings_of
+
+FILE_BYTES = 10 * 2**20
+_STYLES = {"approve": discord.ButtonStyle.success, "deny": discord.ButtonStyle.danger}
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One Discord message."""
+
+    text: str = ""
+    embedded: bool = False
+    """Shown in a box that the model's words never get, so that they cannot pose as a receipt."""
+    buttons: tuple[Button, ...] = ()
+    file: Attachment | None = None
+
+
+def split(message: Outgoing) -> list[Part]:
+    render = {"reply": formatting.markdown, "approval": formatting.exact}
+    texts = render.get(message.kind, formatting.plain)(message.text)
+    parts = [Part(text, embedded=message.kind == "receipt") for text in texts]
+    for file in message.files:
+        fits = file.size <= FILE_BYTES
+        parts.append(Part(file=file) if fits else _unsent(file, "Discord takes at most 10 MiB"))
+    if parts:
+        parts[-1] = replace(parts[-1], buttons=message.buttons)
+    return parts
+
+
+def _unsent(file: Attachment, reason: str) -> Part:
+    return Part(formatting.plain(f"{file.name[:200]} was not sent: {reason}.")[0])
+
+
+class Sender:
+    def __init__(self, host: Host, client: discord.Client, places: Places, people: People) -> None:
+        self._host, self._client, self._places, self._people = host, client, places, people
+
+    async def send(self, chat: Chat, part: Part, key: str, replacing: str | None) -> None:
+        with _in_our_terms():
+            try:
+                channel = await self._channel(chat)
+            except discord.HTTPException as error:
+                if not (is_refusal(error) and (role := await self._role(chat))):
+                    raise
+                await self._send_to_role(role, chat, part, key)
+                return
+            if replacing is None:
+                await self._post(channel, part, key)
+            else:
+                await self._replace(channel.get_partial_message(int(replacing)), part, key)
+
+    async def typing(self, chat: Chat) -> None:
+        with _in_our_terms():
+            await (await self._channel(chat)).typing()
+
+    async def preview(self, chat: Chat, text: str, key: str, shown: str | None) -> str | None:
+        texts = formatting.markdown(text[: 2 * formatting.LIMIT])
+        if not texts:
+            return shown
+        with _in_our_terms():
+            channel = await self._channel(chat)
+            if shown is None:
+                return await self._post(channel, Part(texts[0]), key)
+            with contextlib.suppress(discord.NotFound):  # deleted: the answer will be sent anew
+                await channel.get_partial_message(int(shown)).edit(content=texts[0])
+            return shown
+
+    async def _channel(self, chat: Chat) -> discord.PartialMessageable:
+        if not chat.id.startswith("@"):
+            return self._client.get_partial_messageable(int(chat.id))
+        user = int(chat.id[1:])
+        if user not in self._places.direct:
+            opened = await self._client.http.start_private_message(user)
+            place = Place(int(opened["id"]))
+            if place.id not in self._places.bookmarks:  # so that an answer cannot be missed
+                await self._places.advance(place, int(opened.get("last_message_id") or 0))
+            self._places.direct[user] = place.id
+        return self._client.get_partial_messageable(self._places.direct[user])
+
+    async def _role(self, chat: Chat) -> discord.Role | None:
+        await self._client.wait_until_ready()
+        roles = (server.get_role(int(chat.id[1:])) for server in self._client.guilds)
+        return next(filter(None, roles), None)
+
+    async def _send_to_role(self, role: discord.Role, chat: Chat, part: Part, key: str) -> None:
+        """Whoever is listed in `admins` by their own id already gets a copy."""
+        listed = settings_of(self._host.bot).admins
+        reached = False
+        for user in await self._people.holders(role):
+            with contextlib.suppress(Undeliverable):
+                if str(user) not in listed:
+                    await self.send(replace(chat, id=f"@{user}"), part, derive_id(key, user), None)
+                reached = True
+        if not reached:
+            raise Undeliverable(
+                f'nobody with the role "{role.name}" has written to the bot and takes its direct '
+                'messages; name a channel in bot.toml with alerts = ["discord:<channel id>"]'
+            )
+
+    async def _post(self, channel: discord.PartialMessageable, part: Part, key: str) -> str | None:
+        fields, files = await self._fields(part)
+        try:
+            # To preview a link, Discord would fetch an address that the model chose.
+            sent = await channel.send(
+                **fields, files=files, nonce=key, suppress_embeds=not part.embedded
+            )
+        except discord.NotFound as error:
+            if error.code == UNKNOWN_MESSAGE:  # an earlier try arrived, and someone deleted it
+                return None
+            raise
+        return str(sent.id)
+
+    async def _replace(self, preview: discord.PartialMessage, part: Part, key: str) -> None:
+        if not (part.embedded or part.file):
+            try:
+                await preview.edit(content=part.text, view=_view(part.buttons))
+                return
+            except discord.HTTPException as error:
+                if error.code not in (UNKNOWN_MESSAGE, THREAD_ARCHIVED):
+                    raise
+        # A send reopens an archived thread, so the preview can be deleted only afterwards.
+        await self._post(self._client.get_partial_messageable(preview.channel.id), part, key)
+        with contextlib.suppress(discord.NotFound):
+            await preview.delete()
+
+    async def _fields(self, part: Part) -> tuple[dict[str, Any], list[discord.File]]:
+        fields: dict[str, Any] = {"view": _view(part.buttons)}
+        if part.file:
+            data = await self._host.store.blobs.get(part.file.blob)
+            if data is not None:
+                return fields, [discord.File(io.BytesIO(data), part.file.name)]
+            part = _unsent(part.file, "it is no longer stored")
+        if part.embedded:
+            return {**fields, "embed": discord.Embed(description=part.text)}, []
+        return {**fields, "content": part.text}, []
+
+
+def _view(buttons: tuple[Button, ...]) -> discord.ui.View | None:
+    if not buttons:
+        return None
+    view = discord.ui.View(timeout=None)
+    for button in buttons:
+        style = _STYLES.get(button.data.partition(":")[0], discord.ButtonStyle.secondary)
+        view.add_item(
+            discord.ui.Button(style=style, label=button.label[:80], custom_id=button.data)
+        )
+    view.stop()  # presses are routed by their id, so discord.py need not keep the view
+    return view
+
+
+@contextlib.contextmanager
+def _in_our_terms() -> Iterator[None]:
+    try:
+        yield
+    except discord.RateLimited as error:
+        raise TryLater("Discord's rate limit", error.retry_after) from None
+    except discord.HTTPException as error:
+        if is_refusal(error):
+            raise Undeliverable(explain(error)) from None
+        wait = error.response.headers.get("Retry-After", "")
+        raise TryLater(explain(error), float(wait) if wait.isdecimal() else None) from None
