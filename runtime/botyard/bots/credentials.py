@@ -65,8 +65,9 @@ def in_server(server: Server, variables: Mapping[str, str]) -> Iterator[str]:
         elif arg.startswith("--") and not following.startswith("-"):
             yield from in_pairs({arg: following})
     given = [server.url, *server.env.values(), *server.headers.values()]
-    for value in variables.values():
-        if not _HARMLESS.search(value) and any(value in text for text in given):
+    for name, value in variables.items():
+        harmless = _ABOUT_A_SECRET.search(name) or _HARMLESS.search(value)
+        if not harmless and any(value in text for text in given):
             yield value
 
 

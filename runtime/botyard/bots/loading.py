@@ -21,6 +21,7 @@ from botyard.errors import ConfigError, did_you_mean
 from botyard.redaction import Secrets
 
 ChannelTypes = Mapping[str, type[ChannelSettings]]
+BOT_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 
 
 def load_bot(
@@ -32,7 +33,7 @@ def load_bot(
     neighbours: Collection[str],
 ) -> Bot:
     """The bot, knowing only its own secrets. Every file is optional. Raises ConfigError."""
-    if not re.fullmatch(r"\w[\w.-]*", folder.name):
+    if not BOT_NAME.fullmatch(folder.name):
         mend = "rename the folder with letters, digits and hyphens only"
         raise ConfigError(f"{disk.label(folder)}: cannot be a bot's name; {mend}")
     toml_file, mcp_file = folder / "bot.toml", folder / "mcp.json"

@@ -45,6 +45,7 @@ class Project:
         self._process_env, self._channels = dict(env), channels
         self._shelf = Shelf()
         self._subscribers: list[Callable[[], object]] = []
+        self._told: set[str] = set()
         self._now = self._read(None)
         if self.problems:
             raise ConfigError("\n".join(self.problems.values()))
@@ -96,8 +97,7 @@ class Project:
 
     async def watch(self) -> None:
         """Follows edits until it is cancelled."""
-        for warning in dict.fromkeys(w for bot in self.bots.values() for w in bot.warnings):
-            log.warning("%s", warning)
+        self._warn()
         while True:
             await asyncio.sleep(LOOK_EVERY)
             disk = self._now.disk
@@ -111,15 +111,18 @@ class Project:
                     break
             self._adopt(await asyncio.to_thread(self._read, self._now))
 
+    def _warn(self) -> None:
+        told, self._told = self._told, {w for bot in self.bots.values() for w in bot.warnings}
+        for warning in sorted(self._told - told):
+            log.warning("%s", warning)
+
     def _adopt(self, new: _Reading) -> None:
         old, self._now = self._now, new
         for name, problem in new.problems.items():
             if problem != old.problems.get(name):
                 outcome = "keeps its last good definition" if name in new.bots else "is not started"
                 log.error("%s %s: %s", name, outcome, problem)
-        told = {warning for bot in old.bots.values() for warning in bot.warnings}
-        for warning in sorted({w for bot in new.bots.values() for w in bot.warnings} - told):
-            log.warning("%s", warning)
+        self._warn()
         for name, bot in new.bots.items():
             if bot is not old.bots.get(name):
                 log.info("%s is at version %s", name, bot.version)

@@ -11,6 +11,7 @@ from botyard.bots.disk import Disk
 from botyard.errors import ConfigError, did_you_mean
 
 _VARIABLE = re.compile(r"\$(\$?)\{(?:env:)?([^{}:]*(?::(?!-)[^{}:]*)*)(?::-([^{}]*))?\}")
+_NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def read_env_file(disk: Disk, path: Path) -> dict[str, str]:
@@ -66,7 +67,7 @@ class Variables:
         return [
             name
             for escaped, name, default in _VARIABLE.findall(text)
-            if not (escaped or default or self._env.get(name) or name in self._places)
+            if _NAME.fullmatch(name) and not (escaped or default or self._env.get(name))
         ]
 
     def _value(self, found: re.Match[str], key: str) -> str:
@@ -80,7 +81,7 @@ class Variables:
             return self._env[name]
         if default is not None or name in self._env:
             return default or ""
-        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        if not _NAME.fullmatch(name):
             raise ValueError(
                 f"{key}: write a variable as ${{NAME}}, or $${{...}} for the text itself"
             )
