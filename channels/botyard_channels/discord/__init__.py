@@ -20,4 +20,4 @@ async def _check(bot: Bot) -> Sequence[Check]:
     return await check(bot)
 
 
-plugin = Plugin(settings=DiscordSettings, open=_open, check=_check)
+plugin = Plugin(settings=DiscordSettings, open=_open, check=_check, live=("desks", "desk"))

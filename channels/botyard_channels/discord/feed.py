@@ -78,7 +78,7 @@ class Feed:
             self._queue(partial(self._catch_up, channel, server, _newest(channel)), channel)
 
     def _queue(self, job: Job, channel: discord.abc.Snowflake) -> None:
-        """A thread without a bookmark waits for its parent, which has the thread's first message."""
+        """A thread without a bookmark waits for its parent, which holds its first message."""
         parent = 0 if channel.id in self._places.bookmarks else parent_of(channel)
         self._tasks.start(job, channel.id, parent)
 
@@ -133,8 +133,9 @@ class Feed:
         mark = await self._mark_of(server.id)
         archived = [
             thread
-            for desk in (*server.text_channels, *server.forums)
-            if self._places.is_desk(desk.id)
+            for desk in server.channels
+            if isinstance(desk, discord.TextChannel | discord.ForumChannel)
+            and self._places.is_desk(desk.id)
             for thread in await _archived(desk)
         ]
         if mark is None:

@@ -30,8 +30,7 @@ _TOOL_AND_PERSON = [
 _OPTIONS = {
     "grant": _TOOL_AND_PERSON,
     "revoke": _TOOL_AND_PERSON,
-    "trace": [{"type": _TEXT, "name": "run", "description": "A run's id; the last run if empty"}],
-    "tools": [{"type": _TEXT, "name": "search", "description": "Words to look for"}],
+    "tools": [{"type": _TEXT, "name": "group", "description": "List all of one group"}],
 }
 
 
@@ -46,6 +45,7 @@ class Interactions:
         commands: list[Any] = [
             {"type": 1, "name": name, "description": text[:100], "options": _OPTIONS.get(name, [])}
             for name, text in self._host.commands
+            if name != "start"  # Telegram's greeting
         ]
         version = derive_id(application, commands)
         if await self._host.recall("commands") == version:

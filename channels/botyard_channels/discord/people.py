@@ -27,30 +27,23 @@ class People:
     def __init__(self, host: Host, client: discord.Client) -> None:
         self._host, self._client = host, client
         self._seen: dict[tuple[int, int], tuple[float, set[int]]] = {}
-        self._stored: dict[int, tuple[str, ...]] = {}
 
     async def person(self, user: User) -> Person:
-        """Also records the roles, since a run's rights are checked again at every call."""
         servers = self._servers_that_matter()
         roles: set[int] = set()
         if isinstance(user, discord.Member):
             roles = {user.guild.id, *user._roles}  # a server's id is that of its @everyone
             if user.guild.id in servers:
                 self._seen[user.guild.id, user.id] = (time.monotonic(), set(roles))
-        found = [await self._roles_in(server, user.id) for server in servers]
-        groups = tuple(sorted(map(str, roles.union(*filter(None, found)))))
-        person = Person(f"{NAME}:{user.id}", user.display_name, groups)
-        if servers and None not in found and self._stored.get(user.id) != groups:
-            store = self._host.store
-            await store.apply([store.members.regrouping(self._host.bot.name, person)])
-            self._stored[user.id] = groups
-        return person
+        for server in servers:
+            roles |= await self._roles_in(server, user.id)
+        return Person(f"{NAME}:{user.id}", user.display_name, tuple(sorted(map(str, roles))))
 
     async def holders(self, role: discord.Role) -> list[int]:
         """Those who hold a role, of the people that the bot has met. It may not list the rest."""
         met = await self._host.store.members.in_group(self._host.bot.name, str(role.id))
         users = [int(person.partition(":")[2]) for person in met]
-        return [u for u in users if role.id in (await self._roles_in(role.guild.id, u) or ())]
+        return [u for u in users if role.id in await self._roles_in(role.guild.id, u)]
 
     def _servers_that_matter(self) -> list[int]:
         """Those with a role that bot.toml names, and those whose roles are not known yet."""
@@ -65,8 +58,7 @@ class People:
             if ids and (server.unavailable or any(map(server.get_role, ids)))
         ]
 
-    async def _roles_in(self, server: int, user: int) -> set[int] | None:
-        """None when Discord will not say."""
+    async def _roles_in(self, server: int, user: int) -> set[int]:
         seen = self._seen.get((server, user))
         if seen and time.monotonic() - seen[0] < ROLES_TRUSTED_SECONDS:
             return seen[1]
@@ -74,8 +66,6 @@ class People:
             member = await persist(lambda: self._client.http.get_member(server, user))
             roles = {server, *map(int, member["roles"])}
         except discord.HTTPException as error:
-            if error.code != UNKNOWN_MEMBER:
-                return None
-            roles = set()
+            roles = seen[1] if seen and error.code != UNKNOWN_MEMBER else set()
         self._seen[server, user] = (time.monotonic(), roles)
         return roles

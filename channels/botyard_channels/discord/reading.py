@@ -1,7 +1,7 @@
 """Turns a Discord message into ours."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import discord
 
@@ -11,6 +11,8 @@ from botyard_channels.discord.people import named
 
 _MENTION = re.compile(r"<@([!&]?)([0-9]+)>")
 _COMMAND = re.compile(r"/(\w+)(?:\s+(.*))?", re.DOTALL)
+_FORWARDED = Person("discord:forwarded", "a forwarded message")
+_Source = discord.Message | discord.MessageSnapshot
 
 
 def read(
@@ -48,7 +50,7 @@ def read(
     # A bare mention is still a call for attention.
     lines = [_title(message), _with_names(text or message.content, message)]
     lines += [f"[sticker: {sticker.name}]" for sticker in message.stickers]
-    sources = [*message.message_snapshots, *([replied] if replied else [])]
+    sources: Sequence[_Source] = [replied] if replied else message.message_snapshots
     quote = "\n".join(_words(source) for source in sources).strip()
     attachments = list(message.attachments)
     if addressed and not (replied and replied.author.id == me):
@@ -68,9 +70,6 @@ def read(
     )
 
 
-_FORWARDED = Person("discord:forwarded", "a forwarded message")
-
-
 def _title(message: discord.Message) -> str:
     """A forum post's title often holds the question. Its first message has the post's id."""
     post = message.channel
@@ -83,7 +82,7 @@ def _with_names(text: str, message: discord.Message) -> str:
     return _MENTION.sub(lambda m: f"@{names[int(m[2])]}" if int(m[2]) in names else m[0], text)
 
 
-def _words(source: discord.Message | discord.MessageSnapshot) -> str:
+def _words(source: _Source) -> str:
     lines: list[str | None] = [source.content]
     for embed in source.embeds:
         lines += [embed.title, embed.description, *(f"{f.name}: {f.value}" for f in embed.fields)]

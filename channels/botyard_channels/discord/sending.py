@@ -50,6 +50,8 @@ def _unsent(file: Attachment, reason: str) -> Part:
 class Sender:
     def __init__(self, host: Host, client: discord.Client, places: Places, people: People) -> None:
         self._host, self._client, self._places, self._people = host, client, places, people
+        self._unanswered: dict[str, str] = {}
+        """By chat, the nonce of a preview that may be showing although its id never came back."""
 
     async def send(self, chat: Chat, part: Part, key: str, replacing: str | None) -> None:
         with _in_our_terms():
@@ -60,10 +62,13 @@ class Sender:
                     raise
                 await self._send_to_role(role, chat, part, key)
                 return
+            if replacing is None and chat.id in self._unanswered:
+                replacing = await self._post(channel, Part("…"), self._unanswered[chat.id])
             if replacing is None:
                 await self._post(channel, part, key)
             else:
                 await self._replace(channel.get_partial_message(int(replacing)), part, key)
+            self._unanswered.pop(chat.id, None)
 
     async def typing(self, chat: Chat) -> None:
         with _in_our_terms():
@@ -76,7 +81,11 @@ class Sender:
         with _in_our_terms():
             channel = await self._channel(chat)
             if shown is None:
-                return await self._post(channel, Part(texts[0]), key)
+                shown = await self._post(
+                    channel, Part(texts[0]), self._unanswered.setdefault(chat.id, key)
+                )
+                del self._unanswered[chat.id]
+                return shown
             with contextlib.suppress(discord.NotFound):  # deleted: the answer will be sent anew
                 await channel.get_partial_message(int(shown)).edit(content=texts[0])
             return shown

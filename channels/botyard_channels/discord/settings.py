@@ -1,5 +1,6 @@
 """The [discord] table of bot.toml."""
 
+import fnmatch
 import re
 from typing import Annotated, Self, cast
 
@@ -9,6 +10,7 @@ from botyard.bots.bot import Bot
 from botyard.bots.channel_settings import ChannelSettings, Exposure, Profile
 from botyard.bots.table import Table
 from botyard.chat import Chat
+from botyard.errors import did_you_mean
 
 NAME = "discord"
 API_URL = "https://discord.com/api/v10"
@@ -70,6 +72,14 @@ class DiscordSettings(ChannelSettings):
     @property
     def off(self) -> str:
         return "" if self.token.get_secret_value().strip() else "its token is not set"
+
+    def verify(self, bot: Bot) -> None:
+        for id, desk in self.desk.items():
+            for skill in desk.skills:
+                unreadable = any(skill in warning for warning in bot.warnings)
+                if not (skill == "*" or unreadable or fnmatch.filter(bot.skills, skill)):
+                    hint = did_you_mean(skill, bot.skills)
+                    raise ValueError(f'desk.{id}.skills: there is no skill "{skill}"{hint}')
 
     def profile(self, desk: str) -> Profile:
         if (own := self.desk.get(desk)) is None:
