@@ -18,9 +18,9 @@ _ROUND = 30
 class CronChannel:
     pace = Pace()
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._scheduler = Scheduler(host.store)
+    def __init__(self, host: Host, clock: Callable[[], float] = time.time) -> None:
+        self._host, self._clock = host, clock
+        self._scheduler = Scheduler(host.store, clock)
 
     async def run(self, ready: Callable[[], None]) -> None:
         host, woken = self._host, asyncio.Event()
@@ -33,12 +33,12 @@ class CronChannel:
                     await self._scheduler.adopt(adopted)
                     await host.healthy(3 * _ROUND)
                     woken.set()
-                if woken.is_set() or time.time() >= due:
+                if woken.is_set() or self._clock() >= due:
                     woken.clear()
                     due = await self._scheduler.tick(host.bot) or math.inf
                 # Never longer than a second: the definition or the machine's clock may change.
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(1, max(0.002, due - time.time()))):
+                    async with asyncio.timeout(min(1, max(0.002, due - self._clock()))):
                         await woken.wait()
 
     def split(self, message: Outgoing) -> Sequence[Outgoing]:

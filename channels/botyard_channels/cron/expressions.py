@@ -49,21 +49,21 @@ def next_match(expression: str, zone: ZoneInfo, after: float) -> float:
     """
     # If the clocks are about to go back, times before the present one will be shown again.
     soon = 3 * 3600
-    start = min(_wall(after, zone), _wall(after + soon, zone) - timedelta(seconds=soon))
+    start = min(wall(after, zone), wall(after + soon, zone) - timedelta(seconds=soon))
     matches, best = CronSim(expression, start), math.inf
-    for wall in matches:
-        times = _shown(wall, zone) if len(matches.hours) == 24 else [instant(wall, zone)]
+    for match in matches:
+        times = _shown(match, zone) if len(matches.hours) == 24 else [instant(match, zone)]
         best = min([best, *(time for time in times if time > after)])
         if times and times[0] > after:
             break
     return best
 
 
-def _wall(at: float, zone: ZoneInfo) -> datetime:
+def wall(at: float, zone: ZoneInfo) -> datetime:
     return datetime.fromtimestamp(at, zone).replace(tzinfo=None)
 
 
-def _shown(wall: datetime, zone: ZoneInfo) -> list[float]:
-    """When the clocks show `wall`: once, twice or never."""
-    times = {wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)}
-    return sorted(time for time in times if _wall(time, zone) == wall)
+def _shown(when: datetime, zone: ZoneInfo) -> list[float]:
+    """When the clocks show `when`: once, twice or never."""
+    times = {when.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)}
+    return sorted(time for time in times if wall(time, zone) == when)

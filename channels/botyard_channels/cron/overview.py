@@ -55,11 +55,9 @@ def checks(bot: Bot) -> list[Check]:
     for settings in jobs_of(bot).values():
         job, now = from_settings(bot, settings), time.time()
         ok, detail = True, timing.spelled(job.timing)
-        if job.timing and (first := timing.first(job.timing, now)):
-            if first <= now and not job.timing.every:
-                detail += f", at {timing.local(first, job.zone)}, which has passed"
-            elif not job.timing.every:
-                detail += f", next {timing.local(first, job.zone)}"
+        if job.timing and (settings.schedule or settings.at):
+            first = timing.first(job.timing, now) or now
+            detail += f", {'next' if first > now else 'was due'} {timing.local(first, job.zone)}"
         if job.target and (off := bot.channels[job.target.channel].off):
             ok, detail = False, f"it cannot deliver to {settings.deliver}: {off}"
         elif not bot.admin_chats:

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from botyard.store.schedules import Timing
-from botyard_channels.cron.expressions import next_match
+from botyard_channels.cron.expressions import instant, next_match, wall
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,20 +19,28 @@ class Span:
 
 
 def first(timing: Timing, now: float) -> float | None:
-    """The first slot of a schedule that begins now. A single time may lie in the past."""
-    return timing.at if timing.at is not None else following(timing, math.floor(now))
+    """The first slot of a schedule that begins now. Only a single time may lie in the past."""
+    if timing.at is None:
+        return following(timing, math.floor(now))
+    if timing.every and timing.at < now:
+        return following(timing, due(timing, timing.at, now)[1])
+    return timing.at
 
 
 def following(timing: Timing, slot: float) -> float | None:
+    zone = ZoneInfo(timing.zone)
     if timing.schedule:
-        return next_match(timing.schedule, ZoneInfo(timing.zone), slot)
+        return next_match(timing.schedule, zone, slot)
+    if timing.every and timing.at and _keeps_time_of_day(timing):
+        steps = round((slot - timing.at) / timing.every) + 1
+        return instant(wall(timing.at, zone) + timedelta(seconds=steps * timing.every), zone)
     return slot + timing.every if timing.every else None
 
 
 def due(timing: Timing, start: float, now: float) -> tuple[Span | None, float]:
     """Of the slots from `start` up to `now`: all but the latest, and the latest."""
     count, previous, latest = 0, start, start
-    if timing.every:
+    if timing.every and not _keeps_time_of_day(timing):
         count = int((now - start) // timing.every)
         latest = start + count * timing.every
         previous = latest - timing.every
@@ -69,3 +77,8 @@ def spelled(timing: Timing | None) -> str:
     if timing is None:
         return "on demand"
     return timing.schedule or (f"every {duration(timing.every)}" if timing.every else "once")
+
+
+def _keeps_time_of_day(timing: Timing) -> bool:
+    """Whole days from a given time are calendar days. Any other interval is elapsed time."""
+    return bool(timing.at and timing.every and timing.every % 86_400 == 0)
