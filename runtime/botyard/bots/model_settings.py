@@ -78,6 +78,8 @@ class ModelSettings(Table):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError('this is not a web address; write it like "http://127.0.0.1:8081/v1"')
+        if parts.password or parts.username:
+            raise ValueError("the address may hold no login; put the key in api_key")
         return url.rstrip("/")
 
     @field_validator("fallback", mode="before")

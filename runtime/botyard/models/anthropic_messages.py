@@ -31,7 +31,7 @@ class _MessagesReader(Reader):
         self._usage: Json = {}
         self._ending = ""
 
-    def feed(self, event: Json) -> None:
+    def _feed(self, event: Json) -> None:
         match event.get("type"):
             case "message_start":
                 self._usage = event["message"].get("usage") or {}
@@ -133,8 +133,9 @@ def _references(request: Request) -> dict[str, list[str]]:
             # A tool that was called before it was loaded goes as a plain one: its result may be
             # a stranger's text, which must stay inside the result.
             waiting.difference_update(call.name for call in message.calls)
-        elif isinstance(message, ToolMessage) and not message.error:
-            if names := [name for name in message.loaded if name in waiting]:
+        elif isinstance(message, ToolMessage):
+            names = [name for name in message.loaded if name in waiting]
+            if names and not message.error:
                 references[message.wire_id] = names
                 waiting.difference_update(names)
     return references

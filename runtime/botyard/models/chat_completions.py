@@ -72,7 +72,7 @@ class _ChatReader(Reader):
         self._usage: Json | None = None
         self._ending = ""
 
-    def feed(self, event: Json) -> None:
+    def _feed(self, event: Json) -> None:
         if event.get("error"):
             raise Failure(200, event)
         self._usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or self._usage

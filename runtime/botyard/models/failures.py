@@ -59,8 +59,7 @@ class Failure(Exception):
         if self.status == 413 or (self.status != 429 and _OVERFLOW.search(self.text)):
             return ModelError("overflow", f"The conversation is too long for {model}: {said}")
         if self.status in (408, 409, 429) or self.status >= 500 or _BUSY.search(self.text):
-            message = f"{model} is not available (HTTP {self.status}): {said}"
-            return ModelError("transient", message, self.retry_after)
+            return ModelError("transient", f"{model} is not available: {said}", self.retry_after)
         if self.status in (401, 403) or _BAD_KEY.search(self.text):
             return ModelError("unusable", f"The key for {model} was not accepted: {said}")
         if self.status in (404, 405) or self.status < 400 or _NO_MODEL.search(self.text):

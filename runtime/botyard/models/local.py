@@ -18,6 +18,7 @@ from botyard.bots.model_settings import ModelSettings
 from botyard.errors import describe
 from botyard.models.chat_completions import ChatModel
 from botyard.models.protocol import ModelError
+from botyard.models.remote import Reader
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ class LocalModel(ChatModel):
         if not self._requests:
             self._server = None
 
-    async def _stream(self, body: bytes, reader: Any) -> None:
+    async def _stream(self, body: bytes, reader: Reader) -> None:
         if self._failure:
             raise ModelError("unusable", str(self._failure))
         await super()._stream(body, reader)
@@ -133,7 +134,8 @@ def _serve(file: Path, context_window: int) -> _Server:
     params = xllamacpp.CommonParams()
     params.model.path = str(file)
     params.n_ctx = context_window
-    params.use_jinja = True
+    params.cache_ram_mib = 1024  # for the prompts of other sessions; the default is 8 GB
+    params.ui = False
     params.api_keys = [key]
     params.verbosity = 1
     try:

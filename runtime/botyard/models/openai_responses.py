@@ -29,7 +29,7 @@ class _ResponsesReader(Reader):
         self._items: list[Json] = []
         self._response: Json = {}
 
-    def feed(self, event: Json) -> None:
+    def _feed(self, event: Json) -> None:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
                 self._text.append(event["delta"])

@@ -47,9 +47,15 @@ class Reader(ABC):
         self._maker = maker
         self._on_text = on_text
 
+    def read(self, data: str) -> None:
+        """Raises `Failure` for an error event, and for one that is out of shape."""
+        try:
+            self._feed(json.loads(data))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise Failure(200, f"it sent an event that could not be read: {error!r}") from None
+
     @abstractmethod
-    def feed(self, event: Json) -> None:
-        """Raises `Failure` for an error event."""
+    def _feed(self, event: Json) -> None: ...
 
     @abstractmethod
     def reply(self) -> Reply: ...
@@ -76,7 +82,7 @@ class RemoteModel(ABC):
         self._settings = settings
         self._url = settings.base_url or ""
         self._key = settings.api_key.get_secret_value() if settings.api_key else ""
-        self._host = urlsplit(self._url).netloc.rpartition("@")[2]
+        self._host = urlsplit(self._url).netloc
         self._maker = f"{settings.provider} {self._host} {settings.name}"
         self._tariff = Tariff(settings)
         self._quirks: Quirks = frozenset()
@@ -196,7 +202,7 @@ class RemoteModel(ABC):
                         raise _not_a_stream(await response.aread())
                     async for event in httpx2.EventSource(response, _LARGEST_EVENT):
                         if event.event != "ping" and event.data.startswith("{"):
-                            reader.feed(json.loads(event.data))
+                            reader.read(event.data)
                             wait = _LINGER_SECONDS if reader.finished else self._patience
                             deadline.reschedule(clock() + wait)
             trouble = "stopped before the end of its answer"
@@ -206,8 +212,6 @@ class RemoteModel(ABC):
             trouble = f"sent nothing for {self._patience:g} s"
         except (sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
             trouble = f"could not be reached at {self._host}: {describe(error.__cause__ or error)}"
-        except json.JSONDecodeError:
-            trouble = "sent something that is not JSON"
         if not reader.finished:
             raise ModelError("transient", f"{self.name} {trouble}")
 

@@ -6,7 +6,6 @@ from urllib.parse import unquote
 Schema = dict[str, Any]
 
 _NOT_AT_ROOT = frozenset({"$ref", "allOf", "anyOf", "oneOf", "enum", "const", "not"})
-_DEFINITIONS = ("$defs", "definitions")
 _SIMPLE_KEYWORDS = ("type", "description", "enum", "minimum", "maximum", "pattern")
 _MOST_PARTS = 2000
 """References can unfold into more than anyone could read; past this, the rest is left open."""
@@ -16,95 +15,110 @@ def with_plain_root(schema: Schema) -> Schema:
     """`schema` itself, unless its root is something other than an object with properties."""
     if schema.get("type") == "object" and "properties" in schema and not _NOT_AT_ROOT & {*schema}:
         return schema
-    properties, required = _members(schema, schema, set())
-    root = {key: value for key, value in schema.items() if key not in {*_NOT_AT_ROOT, "required"}}
-    root |= {"type": "object", "properties": properties}
-    if required:
-        root["required"] = required
-    if _NOT_AT_ROOT & {*schema}:
-        # A reference may point into a part that was folded away.
-        folded = {key: schema[key] for key in ("allOf", "anyOf", "oneOf") if key in schema}
-        if any(f"'#/{key}/" in repr(schema) for key in folded):
-            return simplified({**root, **folded})
-    return root
+    if any(f"#/{keyword}/" in repr(schema) for keyword in _NOT_AT_ROOT):
+        return simplified(schema)  # a reference points into a part that is about to go
+    return _Unfolding(schema).as_object(schema, ())
 
 
 def simplified(schema: Schema) -> Schema:
     """`schema` with references written out, in the few keywords that every provider knows."""
-    budget = _MOST_PARTS
+    unfolding = _Unfolding(schema)
+    return {"properties": {}} | unfolding.simple(unfolding.as_object(schema, ()), ("#",))
 
-    def simple(part: object, inside: tuple[str, ...]) -> Schema:
-        nonlocal budget
-        budget -= 1
-        if not isinstance(part, dict) or budget < 0:
-            return {}
-        if isinstance(ref := part.get("$ref"), str):
-            if ref in inside:
-                return {"type": "object"}
-            beside = {key: value for key, value in part.items() if key != "$ref"}
-            return simple(_target(ref, schema) | beside, (*inside, ref))
-        kept = {key: part[key] for key in _SIMPLE_KEYWORDS if key in part}
-        if "const" in part:
-            kept["enum"] = [part["const"]]
-        if not all(isinstance(value, str) for value in kept.get("enum", ())):
-            allowed = f"One of {kept.pop('enum')}."
-            kept["description"] = f"{kept.get('description', '')} {allowed}".lstrip()
-        elif "enum" in kept:
-            kept.setdefault("type", "string")
+
+class _Unfolding:
+    """Follows the references of one schema. `inside` lists those on the way to a part."""
+
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+        self._budget = _MOST_PARTS
+
+    def as_object(self, part: object, inside: tuple[str, ...]) -> Schema:
+        """One object with the properties of all alternatives, requiring what each requires."""
+        whole, inside = self._merged(part, inside)
+        options = [self.as_object(option, inside) for option in _options(whole)]
+        forms: dict[str, dict[str, object]] = {}
+        for option in options:
+            for name, form in option["properties"].items():
+                forms.setdefault(name, {})[repr(form)] = form
+        properties = {name: _any_of([*each.values()]) for name, each in forms.items()}
+        result = {key: value for key, value in whole.items() if key not in _NOT_AT_ROOT}
+        result |= {"type": "object", "properties": properties | _field(whole, "properties", dict)}
+        needs = [_required(option) for option in options]
+        if needs and (always := [name for name in needs[0] if all(name in n for n in needs)]):
+            result["required"] = list(dict.fromkeys([*_required(whole), *always]))
+        if all(needs) and len(ways := dict.fromkeys(" and ".join(n) for n in needs)) > 1:
+            result["description"] = _described(result, f"Give {'; or '.join(ways)}.")
+        return result
+
+    def simple(self, part: object, inside: tuple[str, ...]) -> Schema:
+        whole, inside = self._merged(part, inside)
+        kept = {key: whole[key] for key in _SIMPLE_KEYWORDS if key in whole}
         if isinstance(kept.get("type"), list):
             kept["type"] = next((kind for kind in kept["type"] if kind != "null"), "string")
-        for each in part.get("allOf", ()):
-            kept = simple(each, inside) | kept
-        properties, required = _members(part, schema, set(), choices=False)
-        if properties:
-            kept["properties"] = {name: simple(each, inside) for name, each in properties.items()}
-            kept["required"] = [name for name in required if name in properties]
-        if kept.get("type") == "array" and "items" not in kept:
-            kept["items"] = simple(part.get("items"), inside)
-        choices = [simple(each, inside) for each in part.get("anyOf", part.get("oneOf", ()))]
-        choices = [choice for choice in choices if choice and choice.get("type") != "null"]
-        return {"anyOf": choices} | kept if len(choices) > 1 else dict(*choices) | kept
+        kept.pop("enum", None)
+        if values := [whole["const"]] if "const" in whole else _field(whole, "enum", list):
+            if all(isinstance(value, str) for value in values):
+                kept |= {"type": "string", "enum": values}
+            else:
+                kept["description"] = _described(kept, f"One of {values}.")
+        if properties := _field(whole, "properties", dict):
+            kept["properties"] = {name: self.simple(p, inside) for name, p in properties.items()}
+            if required := [name for name in _required(whole) if name in properties]:
+                kept["required"] = required
+        if kept.get("type") == "array":
+            kept["items"] = self.simple(whole.get("items"), inside)
+        options = [self.simple(option, inside) for option in _options(whole)]
+        options = [option for option in options if option and option.get("type") != "null"]
+        return _any_of(options) | kept if options else kept
 
-    properties, required = _members(schema, schema, set())
-    root = {"type": "object", "properties": properties, "required": required}
-    return {"properties": {}} | simple(root, ("#",))
+    def _merged(self, part: object, inside: tuple[str, ...]) -> tuple[Schema, tuple[str, ...]]:
+        """`part` together with what its `$ref` and `allOf` add to it."""
+        self._budget -= 1
+        if not isinstance(part, dict) or self._budget < 0:
+            return {}, inside
+        whole = {key: value for key, value in part.items() if key not in ("$ref", "allOf")}
+        additions = _field(part, "allOf", list)
+        if ref := _field(part, "$ref", str):
+            additions = [{"type": "object"} if ref in inside else self._target(ref), *additions]
+            inside = (*inside, ref)
+        followed = inside
+        for addition in additions:
+            more, path = self._merged(addition, inside)
+            followed += path[len(inside) :]
+            properties = _field(more, "properties", dict) | _field(whole, "properties", dict)
+            required = list(dict.fromkeys([*_required(whole), *_required(more)]))
+            both = {"properties": properties, "required": required}
+            whole = more | whole | {key: value for key, value in both.items() if value}
+        return whole, followed
+
+    def _target(self, ref: str) -> object:
+        """What a reference within the schema points to; any other points to nothing."""
+        found: object = self._root if ref == "#" or ref.startswith("#/") else None
+        for step in unquote(ref).split("/")[1:]:
+            if isinstance(found, list):
+                found = {str(index): each for index, each in enumerate(found)}
+            name = step.replace("~1", "/").replace("~0", "~")
+            found = found.get(name) if isinstance(found, dict) else None
+        return found
 
 
-def _members(
-    part: object, root: Schema, seen: set[str], *, choices: bool = True
-) -> tuple[Schema, list[str]]:
-    """Every property that `part` may have, and those that it must have in every case."""
-    if not isinstance(part, dict):
-        return {}, []
-    properties, required = dict(part.get("properties") or {}), list(part.get("required") or ())
-    certain = list(part.get("allOf", ()))
-    if choices and isinstance(ref := part.get("$ref"), str) and ref not in seen:
-        certain.append(_target(ref, root))
-        seen = seen | {ref}
-    for each in certain if len(seen) < 8 else ():
-        if not choices and isinstance(each, dict) and "$ref" in each:
-            each = _target(each["$ref"], root)
-            seen = seen | {str(len(seen))}
-        more, needed = _members(each, root, seen, choices=choices)
-        properties = more | properties
-        required += needed
-    options = [*part.get("anyOf", ()), *part.get("oneOf", ())] if choices else []
-    if found := [_members(each, root, seen) for each in options]:
-        for name in dict.fromkeys(name for more, _ in found for name in more):
-            forms = list(
-                {repr(more[name]): more[name] for more, _ in found if name in more}.values()
-            )
-            properties.setdefault(name, forms[0] if len(forms) == 1 else {"anyOf": forms})
-        required += [name for name in found[0][1] if all(name in needed for _, needed in found)]
-    return properties, list(dict.fromkeys(required))
+def _field(part: Schema, key: str, kind: type) -> Any:
+    """A keyword's value, or an empty one where a server wrote something of the wrong kind."""
+    return part[key] if isinstance(part.get(key), kind) else kind()
 
 
-def _target(ref: str, root: Schema) -> Schema:
-    """What a reference within the schema points to; any other points to nothing."""
-    found: Any = root if ref == "#" or ref.startswith("#/") else {}
-    for step in unquote(ref).split("/")[1:]:
-        if isinstance(found, list):
-            found = {str(index): each for index, each in enumerate(found)}
-        name = step.replace("~1", "/").replace("~0", "~")
-        found = found.get(name) if isinstance(found, dict) else None
-    return found if isinstance(found, dict) else {}
+def _required(part: Schema) -> list[str]:
+    return [name for name in _field(part, "required", list) if isinstance(name, str)]
+
+
+def _options(part: Schema) -> list[object]:
+    return [*_field(part, "anyOf", list), *_field(part, "oneOf", list)]
+
+
+def _any_of(options: list[Any]) -> Any:
+    return options[0] if len(options) == 1 else {"anyOf": options}
+
+
+def _described(part: Schema, more: str) -> str:
+    return f"{part.get('description', '')} {more}".lstrip()
