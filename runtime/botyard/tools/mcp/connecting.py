@@ -1,22 +1,29 @@
 """The life of one connection: open a transport, agree on a revision, follow the list of tools."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterable, Callable
 from contextlib import nullcontext
 from importlib.metadata import version
+from typing import Any
 
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
-from mcp import Client, types
+from mcp import Client, ClientSession, types
+from mcp.client import MCPMessage, SendNext
 from mcp.client.session import IncomingMessage
 from mcp.shared.message import SessionMessage
+from mcp.types.methods import validate_server_result
+from pydantic import ValidationError
 
 from botyard.bots.bot import Server
 from botyard.store.oauth import StoredLogin
 from botyard.tools.mcp.child import Child
 from botyard.tools.mcp.link import Link, Unavailable
 from botyard.tools.mcp.oauth import LoginAuth
-from botyard.tools.mcp.remote import Remote, exchange
+from botyard.tools.mcp.remote import Remote, exchange, in_words
+
+log = logging.getLogger(__name__)
 
 START_SECONDS = 120
 """Long, because `npx` and `uvx` download the server when they first start it."""
@@ -27,11 +34,8 @@ OnListed = Callable[[Link, list[types.Tool]], None]
 
 async def stay_connected(server: Server, bot: str, login: StoredLogin, on_listed: OnListed) -> None:
     """Calls `on_listed` with each listing until the connection is lost. Raises `Unavailable`."""
-    far: Child | Remote
-    if server.transport == "stdio":
-        far = Child(server, bot)
-    else:
-        far = Remote(server, LoginAuth(login, bot, server.name))
+    auth = LoginAuth(login, bot, server.name)
+    far = Child(server, bot) if server.transport == "stdio" else Remote(server, auth)
     listed = False
 
     def note_listing(link: Link, tools: list[types.Tool]) -> None:
@@ -45,6 +49,8 @@ async def stay_connected(server: Server, bot: str, login: StoredLogin, on_listed
                 await _serve(far, legacy, note_listing)
             except Exception as error:
                 return far.explain(error, http)
+            finally:
+                await auth.settle()
         return "the connection was closed"
 
     problem = await attempt(legacy=server.transport == "sse")
@@ -72,12 +78,34 @@ async def _serve(far: Child | Remote, legacy: bool, on_listed: OnListed) -> None
                 client_info=types.Implementation(name="botyard", version=version("botyard")),
                 message_handler=on_message,
                 validate_tool_results=False,  # the tool has run by then: its answer is wanted
+                middleware=[_keep_valid_tools],
                 cache=None,
             )
             async with client:
                 starting.reschedule(None)
                 await link.follow(client, lambda tools: on_listed(link, tools))
             relay.cancel()
+
+
+async def _keep_valid_tools(message: MCPMessage[ClientSession], send: SendNext) -> dict[str, Any]:
+    """The SDK would refuse a whole listing for one malformed tool."""
+    result = await send(message)
+    if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+        return result
+    revision, kept = str(message.context.protocol_version), []
+    for tool in filter(lambda entry: isinstance(entry, dict), result["tools"]):
+        tool.pop("outputSchema", None)
+        if isinstance(schema := tool.setdefault("inputSchema", {}), dict):
+            schema.setdefault("type", "object")
+        try:
+            validate_server_result("tools/list", revision, {**result, "tools": [tool]})
+        except ValidationError as error:
+            if error.errors()[0]["loc"][0] != "tools":
+                raise
+            log.warning("the MCP tool %r is left out: %s", tool.get("name"), in_words(error))
+        else:
+            kept.append(tool)
+    return {**result, "tools": kept}
 
 
 async def _relay(

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import shlex
 import time
 from collections.abc import AsyncGenerator
@@ -40,7 +41,7 @@ class Scratch:
 
     async def get_tokens(self) -> None: ...
     async def set_tokens(self, tokens: OAuthToken) -> None: ...
-    async def get_client_info(self) -> None: ...
+    async def get_client_info(self) -> OAuthClientInformationFull | None: ...
     async def set_client_info(self, client_info: OAuthClientInformationFull) -> None: ...
 
 
@@ -61,7 +62,9 @@ class LoginAuth(httpx2.Auth):
     def advice(self) -> str:
         """What to do about a 401."""
         if self._trouble:
-            return f"its login cannot be renewed for now ({self._trouble})"
+            return (
+                f"its login was not renewed ({self._trouble}); if that lasts, run `{self._command}`"
+            )
         return f"it needs a login: run `{self._command}`"
 
     async def async_auth_flow(
@@ -114,16 +117,20 @@ async def _exchange(login: Login) -> str | None:
     form = {
         "grant_type": "refresh_token",
         "refresh_token": old.refresh_token or "",
-        "client_id": login.client.client_id,
-        **({"resource": login.resource} if login.resource else {}),
     }
+    if login.resource:
+        form["resource"] = login.resource
     metadata = OAuthClientMetadata(redirect_uris=None)
     context = OAuthContext("", metadata, Scratch(), None, None, client_info=login.client)
     form, headers = context.prepare_token_auth(form, {"Accept": "application/json"})
+    form["client_id"] = login.client.client_id
     asked_at = time.time()
     async with asyncio.timeout(RENEWAL_SECONDS - 10), httpx2.AsyncClient(timeout=None) as client:
         response = await client.post(login.token_url, data=form, headers=headers)
-    if response.status_code in (400, 401):
+        if "Authorization" in headers and "invalid_request" in response.text:
+            del form["client_id"]  # some servers require it beside the header, others forbid it
+            response = await client.post(login.token_url, data=form, headers=headers)
+    if response.is_client_error and re.search("invalid_(grant|client)", response.text):
         return None
     try:
         new = OAuthToken.model_validate_json(response.content)

@@ -1,19 +1,20 @@
 """A server that is reached over HTTP."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
+from mcp.client.auth import OAuthFlowError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from botyard.bots.bot import Server
-from botyard.errors import describe
+from botyard.errors import BotyardError, describe
 from botyard.tools.mcp.oauth import LoginAuth
 
 LARGEST_MESSAGE = 64 << 20
@@ -48,10 +49,9 @@ class Remote:
     recheck_seconds = 30
     """Nothing else shows that an idle server has gone, or that a change went unannounced."""
 
-    def __init__(self, server: Server, login: LoginAuth) -> None:
+    def __init__(self, server: Server, auth: httpx2.Auth) -> None:
         self._server = server
-        own_credentials = "authorization" in map(str.lower, server.headers)
-        self._login = None if own_credentials or httpx2.URL(server.url).userinfo else login
+        self._auth = None if has_credentials(server) else auth
         self.may_be_older = False
         """It refuses a POST as a server of the HTTP+SSE transport does."""
 
@@ -62,19 +62,21 @@ class Remote:
         self.may_be_older = self._server.transport == "http" and status in (400, 404, 405)
         if isinstance(cause.__cause__, httpx2.RequestError):
             cause = cause.__cause__
+        if isinstance(cause, BotyardError | OAuthFlowError):
+            return describe(cause)
         if isinstance(cause, _UNREACHABLE):
             return f"cannot reach {httpx2.URL(self._server.url).netloc.decode()}: {describe(cause)}"
         if status == 401:
-            mend = self._login.advice if self._login else "check its headers in mcp.json"
-            return f"HTTP 401: {mend}"
+            if isinstance(self._auth, LoginAuth):
+                return f"HTTP 401: {self._auth.advice}"
+            if self._auth is None:
+                return "HTTP 401: check its headers in mcp.json"
         if isinstance(cause, httpx2.HTTPStatusError):  # its text holds the address, and any key
             return f"HTTP {status}"
         return f"HTTP {status}: {in_words(cause)}" if status >= 400 else in_words(cause)
 
     @asynccontextmanager
-    async def open(
-        self, legacy: bool
-    ) -> AsyncIterator[tuple[AsyncIterable[SessionMessage | Exception], Any]]:
+    async def open(self, legacy: bool) -> AsyncIterator[tuple[Any, Any]]:
         url = self._server.url
         if legacy:
             async with sse_client(
@@ -96,12 +98,17 @@ class Remote:
     def _client(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
             headers=dict(self._server.headers),
-            auth=self._login,
+            auth=self._auth,
             timeout=httpx2.Timeout(None, connect=10),
             # Common servers close an idle connection after 5 s; a call sent just then is lost.
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
             event_hooks={"request": [_on_request], "response": [_on_response]},
         )
+
+
+def has_credentials(server: Server) -> bool:
+    """Whether mcp.json says how to authenticate, which leaves no place for a login."""
+    return "authorization" in map(str.lower, server.headers) or bool(urlsplit(server.url).username)
 
 
 async def _on_request(request: httpx2.Request) -> None:

@@ -1,0 +1,103 @@
+"""The SDK's authorisation server, in front of an MCP server, with the strictest habits in use.
+
+A refresh token works once, and a second use revokes the whole login.
+"""
+
+import asyncio
+import secrets
+import time
+
+from mcp.server.auth.provider import (
+    AccessToken,
+    AuthorizationCode,
+    RefreshToken,
+    construct_redirect_uri,
+)
+from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
+from mcp.shared.auth import OAuthToken
+from starlette.responses import Response
+
+from tests.support.sdk_server import sdk_server
+
+
+class Issuer:
+    def __init__(self):
+        self.url = ""
+        self.lifetime = 3600
+        self.consents = True
+        self.down = False
+        self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
+        self.spent = set()
+        self.renewals = 0
+        self.refusals = 0
+        self.may_answer = asyncio.Event()
+        """Cleared, it holds back the answer to a renewal that has already happened."""
+        self.may_answer.set()
+
+    def app(self, address):
+        self.url = f"{address}/mcp"
+        settings = AuthSettings(
+            issuer_url=address,
+            resource_server_url=self.url,
+            validate_token_resource=True,
+            client_registration_options=ClientRegistrationOptions(enabled=True),
+        )
+        inner = sdk_server(auth_server_provider=self, auth=settings).streamable_http_app()
+
+        async def app(scope, receive, send):
+            failing = self.down and scope.get("path") == "/token"
+            await (Response(status_code=503) if failing else inner)(scope, receive, send)
+
+        return app
+
+    async def get_client(self, client_id):
+        return self.clients.get(client_id)
+
+    async def register_client(self, client):
+        self.clients[client.client_id] = client
+
+    async def authorize(self, client, params):
+        back = str(params.redirect_uri)
+        if not self.consents:
+            return construct_redirect_uri(back, error="access_denied", state=params.state)
+        code = secrets.token_hex(16)
+        self.codes[code] = AuthorizationCode(
+            **params.model_dump(exclude={"state", "scopes"}),
+            code=code,
+            scopes=[],
+            expires_at=time.time() + 600,
+            client_id=client.client_id,
+        )
+        return construct_redirect_uri(back, code=code, state=params.state)
+
+    async def load_authorization_code(self, client, code):
+        return self.codes.pop(code, None)
+
+    async def exchange_authorization_code(self, client, code):
+        assert code.resource == self.url
+        return self._issue(client)
+
+    async def load_refresh_token(self, client, token):
+        if token in self.spent:
+            self.access.clear()
+            self.refresh.clear()
+        self.spent.add(token)
+        return self.refresh.pop(token, None)
+
+    async def exchange_refresh_token(self, client, token, scopes):
+        self.renewals += 1
+        self.access.clear()
+        tokens = self._issue(client)
+        await self.may_answer.wait()
+        return tokens
+
+    async def load_access_token(self, token):
+        self.refusals += token not in self.access
+        return self.access.get(token)
+
+    def _issue(self, client):
+        access, refresh = secrets.token_hex(16), secrets.token_hex(16)
+        owner = {"client_id": client.client_id, "scopes": []}
+        self.access[access] = AccessToken(token=access, resource=self.url, **owner)
+        self.refresh[refresh] = RefreshToken(token=refresh, **owner)
+        return OAuthToken(access_token=access, refresh_token=refresh, expires_in=self.lifetime)
