@@ -30,4 +30,6 @@ async def _check(bot: Bot) -> Sequence[Check]:
     return await check(bot)
 
 
-plugin = Plugin(settings=TelegramSettings, open=_open, webhook=_webhook, check=_check)
+plugin = Plugin(
+    settings=TelegramSettings, open=_open, webhook=_webhook, check=_check, live=("groups",)
+)

@@ -6,7 +6,6 @@ import logging
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from telegram import InputFile
 from telegram.error import (
@@ -169,8 +168,7 @@ class TelegramChannel:
 
 
 def _words(part: Text) -> Json:
-    entities: Any = part.entities or None
-    return {"text": part.text, "entities": entities}
+    return {"text": part.text, "entities": part.entities or None}
 
 
 @contextlib.contextmanager

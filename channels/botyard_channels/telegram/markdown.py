@@ -25,7 +25,7 @@ def render(markdown: str) -> tuple[str, list[Entity]]:
         return markdown.strip(), []
     from markdown_it.tree import SyntaxTreeNode
 
-    page = _Page()
+    page = _Page(re.split(r"\r\n?|\n", markdown))
     try:
         page.blocks(SyntaxTreeNode(_parser().parse(markdown)).children, "\n\n")
     except RecursionError:
@@ -45,7 +45,8 @@ def _parser() -> "MarkdownIt":
 
 
 class _Page:
-    def __init__(self) -> None:
+    def __init__(self, source: Sequence[str] = ()) -> None:
+        self._source = source
         self.entities: list[Entity] = []
         self._written: list[str] = []
         self._size = 0
@@ -76,19 +77,18 @@ class _Page:
     def block(self, node: "Node") -> None:
         start = self._size
         match node.type:
-            case "heading":
-                self.inline(node)
-                self.mark(start, "bold")
             case "fence":
                 self.write(node.content.removesuffix("\n"))
                 language = node.info.split()[:1]
                 self.mark(start, "pre", **({"language": language[0]} if language else {}))
             case "table":
-                self.write(_table(node))
+                self.write(_table(node, self._source[slice(*node.map or (0, 0))]))
                 self.mark(start, "pre")
+            case "blockquote" | "list_item" | "heading" if _is_bare(node):
+                self.write(node.info + node.markup)
             case "blockquote":
                 nested, self._quoting = self._quoting, True
-                self.write("> " if nested or not node.children else "")
+                self.write("> " if nested else "")
                 self.blocks(node.children, "\n\n")
                 self._quoting = nested
                 if not nested:  # Telegram has no quotes within quotes
@@ -96,11 +96,13 @@ class _Page:
             case "bullet_list" | "ordered_list":
                 self.blocks(node.children, "\n")
             case "list_item":
-                bullet = "•" if node.children else node.markup
-                self.write(f"{node.info}{node.markup} " if node.info else f"{bullet} ")
+                self.write(f"{node.info}{node.markup} " if node.info else "• ")
                 self._indent += "   "
                 self.blocks(node.children, "\n")
                 self._indent = self._indent[:-3]
+            case "heading":
+                self.inline(node)
+                self.mark(start, "bold")
             case "hr":
                 self.write("———")
             case _:
@@ -148,8 +150,16 @@ class _Page:
             self.write(f" ({url})")
 
 
-def _table(table: "Node") -> str:
-    rows = [[_cell(cell) for cell in row.children] for part in table.children for row in part]
+def _is_bare(node: "Node") -> bool:
+    """A marker with nothing after it, such as a lone `*`."""
+    return all(child.type == "inline" and not child.content for child in node.children)
+
+
+def _table(table: "Node", source: Sequence[str]) -> str:
+    lines = [row for part in table.children for row in part.children]
+    rows = [[_cell(cell) for cell in row.children] for row in lines]
+    if any(len(re.split(r"(?<!\\)\|", line.strip().strip("|"))) > len(rows[0]) for line in source):
+        return "\n".join(source)  # the parser has dropped the cells that have no heading
     widths = [min(max(map(len, column)), 40) for column in zip_longest(*rows, fillvalue="")]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,10 +1,11 @@
 """Reads a Telegram message: who said what, where, and whether it was meant for the bot."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from botyard.chat import Chat, Person, derive_id
-from botyard.gateway.channel import Host, Incoming
+from botyard.gateway.channel import Host, Incoming, IncomingFile
 from botyard_channels.splitting import utf16_len
 from botyard_channels.telegram.api import Api, Json
 from botyard_channels.telegram.content import entities_of, files_of, name_of, text_of, words_of
@@ -86,8 +87,8 @@ class Reader:
     def _quote(self, message: Json) -> tuple[str, Person | None]:
         chosen = message.get("quote", {}).get("text", "")
         if target := _reply_target(message):
-            files = " ".join(f"[{file.name}]" for file in files_of(target, self._api))
-            return chosen or f"{files} {words_of(target)}".strip(), _person(_sender(target))
+            whole = _with_names(files_of(target, self._api), words_of(target))
+            return chosen or whole, _person(_sender(target))
         if chosen and "external_reply" in message:
             return chosen, _author(message["external_reply"]["origin"])
         return chosen, None
@@ -160,7 +161,12 @@ def _forwarded(incoming: Incoming, origin: Json) -> Incoming:
     author = _author(origin)
     if author.id == incoming.person.id:
         return incoming
-    return replace(incoming, text="[forwarded]", quote=incoming.text, quoted=author)
+    quote = _with_names(incoming.files, incoming.text)
+    return replace(incoming, text="[forwarded]", quote=quote, quoted=author)
+
+
+def _with_names(files: Sequence[IncomingFile], words: str) -> str:
+    return " ".join([*(f"[{file.name}]" for file in files), words]).strip()
 
 
 def _reply_target(message: Json) -> Json | None:

@@ -8,8 +8,11 @@ from typing import Self
 
 from telegram.error import TelegramError
 
+from botyard.chat import Outgoing, derive_id
 from botyard.errors import describe
 from botyard.gateway.channel import Answer, Host
+from botyard.store.connection import once
+from botyard.store.post import posting
 from botyard_channels.splitting import split_plain, utf16_len
 from botyard_channels.telegram.api import Api, Json
 from botyard_channels.telegram.parts import TEXT_LIMIT
@@ -82,6 +85,9 @@ class Updates:
             chat = self._reader.chat(query["message"])
             person = await self._reader.member(query["from"], chat)
             answer = await self._host.press(chat, person, query["data"])
+            if utf16_len(answer.text) >= TOAST_LIMIT and not answer.settled:
+                whole = Outgoing(derive_id(chat.key, query["id"]), chat, answer.text)
+                await self._host.store.apply([once(whole.id, [posting(whole)], 3600)])
         else:
             answer = Answer("")
         task = asyncio.create_task(self._answer(query, answer))
@@ -91,11 +97,11 @@ class Updates:
     async def _answer(self, query: Json, answer: Answer) -> None:
         first, *more = split_plain(answer.text, TOAST_LIMIT - 1) or [""]
         toast = first + "…" * bool(more)
-        calls = [self._api.call("answerCallbackQuery", callback_query_id=query["id"], text=toast)]
-        if answer.settled:
-            calls.insert(0, self._settle(query["message"], answer.text))
-        for call in calls:
-            await self._try(call)
+        if answer.settled and "reply_markup" in query["message"]:
+            await self._try(self._settle(query["message"], answer.text))
+        await self._try(
+            self._api.call("answerCallbackQuery", callback_query_id=query["id"], text=toast)
+        )
 
     async def _settle(self, message: Json, outcome: str) -> None:
         target = {"chat_id": message["chat"]["id"], "message_id": message["message_id"]}

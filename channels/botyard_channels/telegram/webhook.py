@@ -3,11 +3,10 @@
 import asyncio
 import hashlib
 import hmac
-import json
 import time
 from typing import TYPE_CHECKING, NoReturn
 
-from telegram.error import BadRequest
+from telegram.error import BadRequest, NetworkError, RetryAfter
 
 from botyard.bots.bot import Bot
 from botyard.gateway.channel import Host, Misconfigured
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from starlette.responses import Response
 
 PATH = "updates"
-BODY_LIMIT = 2**20
 CHECK_SECONDS = 30
 FOREIGN = (
     "another program's webhook takes this bot's updates (409 Conflict); remove it by opening "
@@ -46,7 +44,10 @@ async def maintain(host: Host, api: Api, username: str) -> NoReturn:
     while True:
         await (host.unhealthy(problem) if problem else host.healthy(CHECK_SECONDS + CALL_SECONDS))
         await asyncio.sleep(CHECK_SECONDS)
-        problem = trouble(await api.call("getWebhookInfo"), url)
+        try:
+            problem = trouble(await api.call("getWebhookInfo"), url)
+        except (NetworkError, RetryAfter) as error:
+            problem = f"Telegram cannot be reached: {error.message}"
 
 
 def trouble(info: Json, url: str) -> str:
@@ -74,18 +75,13 @@ async def serve(host: Host, request: "Request", rest: str) -> "Response":
     from starlette.responses import PlainTextResponse
 
     settings = settings_of(host.bot)
-    if rest != PATH or settings.off or not settings.webhook_url:
+    if rest != PATH or not settings.webhook_url:
         return PlainTextResponse("This bot has no Telegram webhook here.", 404)
     offered = request.headers.get("X-Telegram-Bot-Api-Secret-Token", "")
     if not hmac.compare_digest(offered.encode(), _secret(settings).encode()):
         return PlainTextResponse("The secret token is missing or wrong.", 403)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > BODY_LIMIT:
-            return PlainTextResponse("An update is at most 1 MB.", 413)
     try:
-        update = json.loads(body)
+        update = await request.json()
         int(update["update_id"])
     except (ValueError, TypeError, KeyError):
         return PlainTextResponse("The body is not a Telegram update.", 400)
