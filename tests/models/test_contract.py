@@ -92,6 +92,13 @@ async def test_an_unfinished_stream_is_a_passing_failure_and_is_not_retried(serv
     assert server.count == 1
 
 
+async def test_a_connection_that_the_server_dropped_is_replaced_once(server, connect):
+    model, dropped = connect(server), say("", ending="dropped")
+    server.script(dropped, say("ok"), dropped, dropped)
+    assert (await ask(model)).text == "ok"
+    assert (await failure(model)).kind == "transient"
+
+
 async def test_a_stalled_stream_times_out(server, connect):
     server.script(hang("Let me th"))
     error = await failure(connect(server, timeout=0.2))

@@ -63,6 +63,7 @@ def convert(target):
     file = gguf.GGUFWriter(target, "llama")
     for key, add in SHAPE.items():
         add(file, config[key])
+    file.add_sampling_top_k(1)  # the same answer every time
     add_vocabulary(file, folder)
     add_weights(file, folder, config)
     file.write_header_to_file()

@@ -24,7 +24,7 @@ class Step:
     chunk_delay: float = 0
     thought: str = ""
     ending: str = "whole"
-    """Or `length`, `cut`, `stall`, or `overloaded`: an error inside the stream."""
+    """Or `length`, `cut`, `stall`, `overloaded` (an error event) or `dropped` (no response)."""
     status: int = 200
     body: object = None
     headers: dict[str, str] = field(default_factory=dict)
@@ -180,6 +180,9 @@ class ScriptedServer:
     async def _play(self, request, body, step):
         if step.delay:
             await asyncio.sleep(step.delay)
+        if step.ending == "dropped":
+            request.transport.abort()
+            return web.Response()
         if step.status != 200:
             error = self.error(step.status, step.body) if isinstance(step.body, str) else step.body
             return web.json_response(error, status=step.status, headers=step.headers)

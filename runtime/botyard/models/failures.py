@@ -73,8 +73,8 @@ def _innermost(body: object) -> dict[str, Any]:
             return _innermost(first)
         case {"error": dict() as error}:
             return error
-        case {"error": str() as message}:
-            return {**body, "message": message}
+        case {"error": str() as message}:  # xAI, Ollama
+            return {"message": message}
         case {"detail": detail}:
             return {"message": detail}
         case dict():

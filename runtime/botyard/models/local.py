@@ -68,6 +68,7 @@ class LocalModel(ChatModel):
                     self._failure = error
                     return
                 self._url = f"{self._server.running.listening_address}/v1"
+                self._host = "127.0.0.1"
                 self._key, self._failure = self._server.key, None
         await super().prepare()
 

@@ -194,10 +194,7 @@ class RemoteModel(ABC):
         clock = asyncio.get_running_loop().time
         try:
             async with asyncio.timeout(self._patience) as deadline:
-                posting = self._client.post(
-                    self.path, content=body, cast_to=httpx2.Response, stream=True
-                )
-                async with aclosing(await posting) as response:
+                async with aclosing(await self._post(body)) as response:
                     if "text/event-stream" not in response.headers.get("content-type", ""):
                         raise _not_a_stream(await response.aread())
                     async for event in httpx2.EventSource(response, _LARGEST_EVENT):
@@ -211,9 +208,24 @@ class RemoteModel(ABC):
         except TimeoutError:
             trouble = f"sent nothing for {self._patience:g} s"
         except (sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
-            trouble = f"could not be reached at {self._host}: {describe(error.__cause__ or error)}"
+            trouble = f"could not be reached at {self._host}: {describe(_root_cause(error))}"
         if not reader.finished:
             raise ModelError("transient", f"{self.name} {trouble}")
+
+    async def _post(self, body: bytes, *, again: bool = True) -> Any:
+        import aiohttp
+        import httpx2
+
+        try:
+            return await self._client.post(
+                self.path, content=body, cast_to=httpx2.Response, stream=True
+            )
+        except Exception as error:
+            # A server may close a kept connection just as it is reused; llama.cpp often does.
+            dropped = (aiohttp.ServerDisconnectedError, ConnectionResetError, BrokenPipeError)
+            if not (again and isinstance(_root_cause(error), dropped)):
+                raise
+        return await self._post(body, again=False)
 
     def _tool_json(self, tool: ToolSpec, quirks: Quirks, *, deferred: bool = False) -> bytes:
         forms = self._tools.setdefault(tool, {})
@@ -231,6 +243,10 @@ def with_tools(body: Json, tools: list[bytes]) -> bytes:
 
 def _json(value: Json) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    return _root_cause(error.__cause__) if error.__cause__ else error
 
 
 def _not_a_stream(content: bytes) -> Failure:
