@@ -171,6 +171,7 @@ class Replied(_Fact):
     usd: float | None = None
     """None when the price is unknown."""
     duration_ms: int = 0
+    request_bytes: int = 0
     version: str = ""
     opaque: Opaque | None = None
     final: bool = False
@@ -217,6 +218,8 @@ class CallEnded(_Fact):
     files: tuple[Attachment, ...] = ()
     loaded: tuple[str, ...] = ()
     skill: str = ""
+    known: bool = True
+    """False when no tool had that name."""
     type: Literal["call_ended"] = "call_ended"
 
 

@@ -43,6 +43,7 @@ class Lineage:
     """The bots that delegated, first to last. The run may do nothing that any of them may not."""
     sessions: tuple[str, ...] = ()
     """Their sessions. The last one gets the result."""
+    scheduled: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,11 @@ class Secrets:
             text = text.replace(spelling, HIDDEN)
         return text.encode(errors="replace").decode()
 
+    def scrub_bytes(self, data: bytes) -> bytes:
+        for spelling in self._spellings:
+            data = data.replace(spelling.encode(errors="replace"), HIDDEN.encode())
+        return data
+
     def scrub_json(self, value: Any) -> Any:
         return _map_strings(value, self.scrub)
 

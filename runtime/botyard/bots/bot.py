@@ -79,8 +79,10 @@ class Bot:
         return channel.limits_for(person, self.settings.limits) if channel else self.settings.limits
 
     def profile(self, chat: Chat) -> Profile:
-        channel = self.channels.get(chat.channel)
-        return channel.profile(chat.desk) if channel else Profile()
+        """A desk named `channel:desk` is another channel's: a reminder keeps its origin's."""
+        name, _, desk = chat.desk.rpartition(":")
+        channel = self.channels.get(name or chat.channel)
+        return channel.profile(desk) if channel else Profile()
 
     def chat(self, address: str) -> Chat:
         """The chat at an address such as "telegram:1001". Raises ValueError when there is none."""

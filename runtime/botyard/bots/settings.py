@@ -79,6 +79,11 @@ class Limits(Table):
     inbox: PositiveInt = 100
     message_chars: PositiveInt = 100_000
     attachment_bytes: PositiveInt = 20_000_000
+    reminders: NonNegativeInt = 20
+    """Of one person."""
+    reminder_interval: Duration = 300
+    """The shortest time between two runs of one reminder."""
+    model_retries: NonNegativeInt = 5
     delegation_depth: NonNegativeInt = 2
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -17,6 +18,8 @@ from botyard.store.opening import open_store
 from botyard.store.store import Store
 
 T = TypeVar("T")
+
+_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 HERE = Path()
 ProjectOption = Annotated[
@@ -51,7 +54,7 @@ def timestamp(at: float) -> str:
 
 def printable(text: str) -> str:
     """Other people's text, with nothing left in it that a terminal would act on."""
-    return "".join(c if c.isprintable() or c in "\n\t\u200d" else repr(c)[1:-1] for c in text)
+    return _ACTIVE.sub(lambda found: repr(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def print_listing(

@@ -34,6 +34,11 @@ class Members:
         """Stored roles, by person."""
         return pairs(await self._redis.execute("HGETALL", f"by:members:{bot}"))
 
+    async def in_group(self, bot: str, group: str) -> list[str]:
+        """The people who were in a platform group when last seen."""
+        known = pairs(await self._redis.execute("HGETALL", f"by:groups:{bot}"))
+        return [person for person, groups in known.items() if group in json.loads(groups)]
+
     @staticmethod
     def adding(bot: str, person: str, role: str) -> Op:
         return ("HSET", f"by:members:{bot}", person, role)

@@ -40,19 +40,19 @@ class Lease:
         """Changes when the journal is rewritten by erasure."""
         self.length = self.session.length
         self.inbox: Waiting = read_inbox(claimed[2])
+        self.given_up = False
         self._taken: set[int] = set()
 
     async def commit(
         self, facts: Sequence[Fact], ops: Iterable[Op] = (), taken: Iterable[int] = ()
     ) -> None:
         """Appends `facts`, runs `ops` and empties the inbox of `taken`, all or nothing."""
-        session = self.session
+        session, texts = self.session, [encode(fact) for fact in facts]
         every = [*ops, *indexing(session, self.length + 1, facts)]
         for number in taken:
             self._taken.add(number)
             del self.inbox[number]
             every.append(("HDEL", f"by:inbox:{session.id}", number))
-        texts = [encode(fact) for fact in facts]
         self._writes += 1
         self.length += len(facts)
         if not await self._redis.call(
@@ -68,11 +68,14 @@ class Lease:
 
     async def release(self) -> bool:
         """False when input is waiting: the lease is then kept and `inbox` holds it."""
+        self.given_up = True
         self._fill(await self._redis.call("release", self.session.id, self.fence, self._worker))
-        return not self.inbox
+        self.given_up = not self.inbox
+        return self.given_up
 
     async def hand_over(self) -> None:
         """Puts the session at the front of the queue, for another worker."""
+        self.given_up = True
         await self._redis.call("hand_over", self.session.id, self.fence)
 
     def _fill(self, flat: list[str]) -> None:
@@ -104,6 +107,10 @@ class Queue:
         """Whether a job is queued within `seconds`. It is not taken."""
         command = ("BLMOVE", _QUEUE, _QUEUE, "LEFT", "LEFT", seconds)
         return await self._redis.block(*command, seconds=seconds) is not None
+
+    async def is_suspended(self) -> bool:
+        """By `rq suspend`."""
+        return bool(await self._redis.execute("EXISTS", "rq:suspended"))
 
     async def renew(self, leases: Sequence[Lease]) -> list[Lease]:
         """Returns those that are lost."""

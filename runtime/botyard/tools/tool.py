@@ -1,5 +1,6 @@
 """A tool, whether built in or from an MCP server, and what it is given and gives back."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -63,6 +64,8 @@ class CallContext:
     untrusted: str
     """Why the context may hold a stranger's words. Whatever is stored from it keeps this mark."""
     lineage: Lineage
+    loaded: tuple[str, ...] = ()
+    """The tools that the session has discovered."""
 
     @property
     def scope(self) -> str:
@@ -96,6 +99,12 @@ class Tool:
     @cached_property
     def wire_name(self) -> str:
         return wire_name(self.name)
+
+    @cached_property
+    def size(self) -> int:
+        """About how many bytes the tool adds to a request."""
+        shown = {"name": self.wire_name, "description": self.description, "parameters": self.schema}
+        return len(json.dumps({"type": "function", "function": shown}, separators=(",", ":")))
 
 
 def wire_name(name: str) -> str:

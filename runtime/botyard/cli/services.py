@@ -1,0 +1,88 @@
+"""`botyard run`, `gateway` and `worker`: the commands that run until they are told to stop."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from botyard.bots.project import Project
+from botyard.cli.common import HERE, ProjectOption, run_async
+from botyard.cli.logs import set_up_logs
+from botyard.cli.service import CONCURRENCY, load_project, serving
+from botyard.errors import ConfigError
+from botyard.models.providers import missing_model
+from botyard.store.opening import open_store
+
+log = logging.getLogger(__name__)
+
+Concurrency = Annotated[
+    int, typer.Option(min=1, envvar="BOTYARD_CONCURRENCY", help="The most runs at once.")
+]
+
+
+def run(project: ProjectOption = HERE, concurrency: Concurrency = CONCURRENCY) -> None:
+    """Run everything on this machine: store, gateway, worker, scheduler and console."""
+    _serve(project, gateway=True, worker=True, concurrency=concurrency)
+
+
+def gateway(project: ProjectOption = HERE) -> None:
+    """Run the channels, the scheduler and the console. A second one stands by."""
+    _serve(project, gateway=True, worker=False)
+
+
+def worker(project: ProjectOption = HERE, concurrency: Concurrency = CONCURRENCY) -> None:
+    """Run a worker. Start as many as you need, on any machines."""
+    _serve(project, gateway=False, worker=True, concurrency=concurrency)
+
+
+def _serve(folder: Path, *, gateway: bool, worker: bool, concurrency: int = CONCURRENCY) -> None:
+    project = load_project(folder)
+    if not project.bots:
+        raise ConfigError(f"{project.root / 'bots'} holds no bot; make one with `botyard init`")
+    if worker and _lacking_models(project) and sys.stdin.isatty() and sys.stdout.isatty():
+        from botyard.cli.first_model import ask_for_model
+
+        project = load_project(folder) if ask_for_model(project) else project
+    set_up_logs(project, "INFO")
+    for sentence in _lacking_models(project) if worker else ():
+        log.warning("%s", sentence)
+    _allow_many_connections()
+
+    async def until_signalled() -> None:
+        main, loop = asyncio.current_task(), asyncio.get_running_loop()
+        assert main
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, lambda: main.cancelling() or main.cancel())
+        async with (
+            open_store(project.home, project.redis_url, patient=True) as store,
+            serving(project, store, gateway=gateway, worker=worker, concurrency=concurrency) as up,
+        ):
+            log.info("serving %s", ", ".join(project.bots))
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.wait(up.halves, return_when=asyncio.FIRST_COMPLETED)
+            log.info("stopping")
+
+    with contextlib.suppress(asyncio.CancelledError):
+        run_async(until_signalled())
+
+
+def _lacking_models(project: Project) -> list[str]:
+    sentences = (
+        (name, missing_model(bot.settings.model, project.env)) for name, bot in project.bots.items()
+    )
+    return [f"{name}: {sentence}" for name, sentence in sentences if sentence]
+
+
+def _allow_many_connections() -> None:
+    """Each run at work holds a connection to its model, and the usual soft limit is 1,024."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    with contextlib.suppress(ValueError):  # macOS caps it lower than it says
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,104 @@
+"""`discover_tools`: how a chat that starts with a few tools finds the rest."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from botyard.bots.bot import Bot
+from botyard.errors import did_you_mean
+from botyard.tools.builtin.schema import TEXT, takes
+from botyard.tools.builtin.skills import matching_skills, one_line
+from botyard.tools.tool import CallContext, Result, Tool
+from botyard.tools.view import DISCOVER, View
+
+_MATCHES = 5
+_LISTING_BYTES = 8000
+
+
+def tools(bot: Bot) -> Iterator[Tool]:
+    yield Tool(
+        DISCOVER,
+        "Load more tools for your next step: by a keyword query, a whole category, or exact "
+        "names. With no arguments, list what can be loaded.",
+        takes(query=TEXT, category=TEXT, names={"type": "array", "items": TEXT}),
+        "tools",
+        _discover,
+        read_only=True,
+        base=True,
+        internal=True,
+    )
+
+
+async def _discover(args: dict[str, Any], context: CallContext) -> Result:
+    view, query, category = context.view, args.get("query"), args.get("category")
+    if not (query or category or args.get("names")):
+        return Result(_listing(view, context.loaded))
+    found, problems, notes = [], [], []
+    for name in args.get("names") or ():
+        if tool := view.find(name):
+            found.append(tool)
+        else:
+            problems.append(no_such_tool(name, view))
+    groups = {tool.group.casefold(): tool.group for tool in view.tools.values()}
+    group = groups.get(category.casefold()) if category else None
+    if category in view.unavailable:
+        problems.append(unavailable([category]))
+    elif category and not group:
+        problems.append(f'No category is named "{category}"{did_you_mean(category, groups)}')
+    if query:
+        ranked = (view.tools.get(name) for name in await view.catalog.rank_tools(query))
+        fitting = [t for t in ranked if t and not t.internal and group in (None, t.group)]
+        found += fitting[:_MATCHES]
+        notes += await matching_skills(query, view)
+        if not fitting:
+            notes.append("No tool matches. Try other words, or no arguments for the whole list.")
+    elif group:
+        found += [tool for tool in view.tools.values() if tool.group == group]
+
+    found = list(dict.fromkeys(found))
+    taken, left = found[: view.room], found[view.room :]
+    lines = [f"- {tool.wire_name}: {one_line(tool.description, 100)}" for tool in taken]
+    if left:
+        notes.append(f"Not loaded, as {view.room} fit at once: {_names(left, _LISTING_BYTES)}")
+    text = "\n".join([*(["Ready to call:"] if lines else []), *lines, *problems, *notes])
+    return Result(
+        text, error=bool(problems and not found), loaded=view.to_load(taken, context.loaded)
+    )
+
+
+def no_such_tool(name: str, view: View) -> str:
+    """The same words for a tool that is denied and one that does not exist."""
+    if (server := name.partition("__")[0]) in view.unavailable:
+        return unavailable([server])
+    hint = did_you_mean(name[:200], (tool.wire_name for tool in view.tools.values()))
+    return f'No tool is named "{name[:200]}"{hint or "."}'
+
+
+def unavailable(servers: Sequence[str]) -> str:
+    return f"The tools of {', '.join(servers)} are unavailable right now: no connection."
+
+
+def _listing(view: View, loaded: Sequence[str]) -> str:
+    groups = view.groups(loaded)
+    whole = sum(
+        len(tool.wire_name) - len(name) for name, members in groups.items() for tool in members
+    )
+    share = 2 * _LISTING_BYTES if whole <= _LISTING_BYTES else _LISTING_BYTES // len(groups)
+    lines = []
+    for group, members in groups.items():
+        prefix = f"{group}__"
+        if not all(tool.wire_name.startswith(prefix) for tool in members):
+            prefix = ""
+        lines.append(f"{group} ({len(members)}): {prefix}{{{_names(members, share, prefix)}}}")
+    head = "Load these by query, category or names:" if lines else "Every tool is loaded."
+    return "\n".join([head, *lines, *([unavailable(view.unavailable)] if view.unavailable else [])])
+
+
+def _names(members: Sequence[Tool], most_bytes: int, prefix: str = "") -> str:
+    names: list[str] = []
+    for tool in members:
+        name = tool.wire_name.removeprefix(prefix)
+        most_bytes -= len(name) + 2
+        if most_bytes < 0:
+            return ", ".join([*names, f"and {len(members) - len(names)} more: use a query"])
+        names.append(name)
+    return ", ".join(names)
