@@ -126,7 +126,7 @@ def _missing_key(settings: ModelSettings) -> str:
     return ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class _Missing:
     """Takes the place of a model that is not set up, so that the rest of a bot still starts."""
 
