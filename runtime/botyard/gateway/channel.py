@@ -195,3 +195,10 @@ class Plugin:
     tools: "Callable[[Bot], Iterable[Tool]] | None" = None
     """Tools that the channel adds to every bot."""
     check: Callable[[Bot], Awaitable[Sequence[Check]]] | None = None
+    live: tuple[str, ...] = ()
+    """The table's own keys that the channel reads from `host.bot` each time it needs them.
+
+    A change to any other of its own keys restarts the channel.
+    """
+    announce: "Callable[[Project, Store, str], Awaitable[str]] | None" = None
+    """Given the gateway's address, a line to print at start."""

@@ -1,0 +1,108 @@
+"""What the gateway serves: health, the channels' webhooks and the channels' pages."""
+
+import asyncio
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from botyard.bots.project import Project
+from botyard.gateway.channel import Plugin
+from botyard.gateway.health import findings, is_green
+from botyard.gateway.host import ChannelHost
+from botyard.store.store import Store
+
+HOOK_BYTES = 1_000_000
+_HOOK_SECONDS = 50
+
+
+class Site:
+    def __init__(self, project: Project, store: Store, plugins: Mapping[str, Plugin]) -> None:
+        self._project, self._store, self._plugins = project, store, plugins
+        self._hosts: dict[tuple[str, str], ChannelHost] = {}
+        hooks = [
+            Route(path, self._hook, methods=["POST"], max_body_size=HOOK_BYTES)
+            for path in ("/hooks/{bot}/{channel}", "/hooks/{bot}/{channel}/{rest:path}")
+        ]
+        self._own = Starlette(routes=[Route("/healthz", self._health), *hooks])
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        own = scope["path"] == "/healthz" or scope["path"].startswith("/hooks/")
+        await (self._own if own else self._pages)(scope, receive, send)
+
+    @cached_property
+    def _pages(self) -> Starlette:
+        """Built on the first visit, so a gateway that only answers probes never loads them."""
+        makers = dict.fromkeys(p.routes for p in self._plugins.values() if p.routes)
+        return Starlette(routes=[r for make in makers for r in make(self._project, self._store)])
+
+    async def _health(self, _: Request) -> Response:
+        found = await findings(self._project, self._store, self._plugins)
+        green = is_green(found)
+        body = {"ok": green, "parts": [asdict(finding) for finding in found]}
+        return JSONResponse(body, 200 if green else 503, {"Cache-Control": "no-store"})
+
+    async def _hook(self, request: Request) -> Response:
+        bot = self._project.bots.get(request.path_params["bot"])
+        name = request.path_params["channel"]
+        if not bot or name not in bot.channels or bot.channels[name].off:
+            return _error(404, "there is no such hook")
+        if not (webhook := self._plugins[name].webhook):
+            return _error(404, "there is no such hook")
+        if (bot.name, name) not in self._hosts:
+            self._hosts[bot.name, name] = ChannelHost(self._project, self._store, bot, name)
+        host = self._hosts[bot.name, name]
+        try:
+            async with asyncio.timeout(_HOOK_SECONDS):
+                await request.body()
+                if self._store.connection.trouble:
+                    raise TimeoutError
+                return await webhook(host, request, request.path_params.get("rest", ""))
+        except TimeoutError:
+            return _error(503, "it cannot be stored now; send it again later")
+
+
+def _error(status: int, text: str) -> Response:
+    return JSONResponse({"error": text}, status)
+
+
+class _Server(uvicorn.Server):
+    """Leaves signals to the service, and does not wake while it is idle."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.leaving = asyncio.Event()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        await self.leaving.wait()
+
+
+async def serve(site: Site, listener: socket.socket) -> None:
+    """Until cancelled. Requests in flight then get a second to end."""
+    config = uvicorn.Config(
+        site,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=1,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        server.leaving.set()
+        await serving
