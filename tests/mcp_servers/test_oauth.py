@@ -12,6 +12,7 @@ from botyard.store.oauth import StoredLogin
 from botyard.store.store import Store
 from botyard.tools.mcp import oauth
 from botyard.tools.mcp.login import listening, log_in
+from botyard.tools.tool import OutcomeUnknown
 from tests.support.crm import crm_over_http, crm_server
 from tests.support.oauth_server import Issuer
 from tests.support.sdk_server import serving
@@ -139,6 +140,26 @@ async def test_an_answer_to_another_login_is_not_taken(issuer):
 async def test_an_open_server_needs_no_login(tmp_path):
     async with crm_over_http(tmp_path) as entry:
         assert await consent(entry["url"]) is None
+
+
+async def test_a_server_that_wants_a_login_only_for_calls_gets_one(issuer, stored, connect):
+    issuer.lists_to_anyone = True
+    server = await connect({"url": issuer.url})
+    assert NEEDS_LOGIN in (await server.call("add", a=1, b=2)).text
+
+    await stored.put((await consent(issuer.url)).model_dump_json())
+
+    assert not (await server.call("add", a=1, b=2)).error
+
+
+async def test_a_call_cut_off_after_a_renewal_is_unknown(logged_in, issuer, connect):
+    issuer.lists_to_anyone = issuer.hangs_up_on_calls = True
+    server = await connect({"url": issuer.url})
+    issuer.access.clear()
+
+    with pytest.raises(OutcomeUnknown):
+        await server.call("add", a=1, b=2)
+    assert issuer.renewals == 1
 
 
 async def test_workers_renew_a_rotating_token_once_between_them(logged_in, issuer, store, connect):

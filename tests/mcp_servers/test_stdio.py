@@ -158,6 +158,13 @@ async def test_a_failed_start_is_explained_without_its_secret(connect, tmp_path)
     assert server.problem == "it exited with status 1; its last output: bad key [secret]"
 
 
+async def test_only_the_end_of_a_long_output_is_quoted(connect, tmp_path):
+    server = await connect(in_shell("seq 1000 2000 >&2; echo no config >&2; exit 1", tmp_path))
+
+    assert server.problem.endswith("| 2000 | no config")
+    assert len(server.problem) < 1000
+
+
 async def test_stray_output_goes_to_the_log_and_our_environment_stays_ours(
     connect, tmp_path, caplog, capfd, monkeypatch
 ):
@@ -188,6 +195,16 @@ async def test_stopping_ends_the_server_and_what_it_started(connect, tmp_path):
 
     assert gone(pids(tmp_path)[0])
     await until(lambda: gone(int((tmp_path / "helper").read_text())), seconds=10)
+
+
+async def test_a_stop_at_any_moment_of_a_reconnection_leaves_no_process(connect, tmp_path):
+    for moment in range(6):
+        server = await connect(crm_server(tmp_path))
+        os.kill(pids(tmp_path)[-1], signal.SIGKILL)
+        await asyncio.sleep(moment // 3 * 0.25 + moment % 3 * 0.005)
+        await server.stop()
+
+    assert all(map(gone, pids(tmp_path)))
 
 
 async def test_a_stubborn_server_does_not_outlive_a_killed_worker(yard, model, tmp_path):

@@ -26,6 +26,8 @@ class Issuer:
         self.lifetime = 3600
         self.consents = True
         self.down = False
+        self.lists_to_anyone = False
+        self.hangs_up_on_calls = False
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
         self.spent = set()
         self.renewals = 0
@@ -45,8 +47,19 @@ class Issuer:
         inner = sdk_server(auth_server_provider=self, auth=settings).streamable_http_app()
 
         async def app(scope, receive, send):
-            failing = self.down and scope.get("path") == "/token"
-            await (Response(status_code=503) if failing else inner)(scope, receive, send)
+            headers = dict(scope.get("headers", ()))
+            calling = headers.get(b"mcp-method") == b"tools/call"
+            token = headers.get(b"authorization", b"").decode().removeprefix("Bearer ")
+            if self.down and scope.get("path") == "/token":
+                return await Response(status_code=503)(scope, receive, send)
+            if self.hangs_up_on_calls and calling and token in self.access:
+                return send.__self__.transport.abort()
+            if self.lists_to_anyone and b"mcp-method" in headers and not calling:
+                self.access["guest"] = AccessToken(
+                    token="guest", client_id="guest", scopes=[], resource=self.url
+                )
+                scope["headers"] = [*{**headers, b"authorization": b"Bearer guest"}.items()]
+            return await inner(scope, receive, send)
 
         return app
 

@@ -9,6 +9,7 @@ from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from textwrap import shorten
 from typing import Self
 
 import anyio
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 # Its input closes when we are done with the child, and also when we are killed.
 _REAPER = 'read _; sleep 1; kill -TERM "-$0" && sleep 2 && kill -KILL "-$0"'
 _LONGEST_LINE = 2000
+_LAST_WORDS = 400
 
 
 class Child:
@@ -33,7 +35,7 @@ class Child:
 
     def __init__(self, server: Server, bot: str) -> None:
         self._server, self._label = server, f"{bot}: {server.name}"
-        self._last_words: deque[str] = deque(maxlen=5)
+        self._last_words: deque[str] = deque()
         self._hung_up = False
         self._status: int | None = None
 
@@ -107,7 +109,9 @@ class Child:
             line = line[:_LONGEST_LINE].rpartition(" ")[0] + " ..."
         if line := line.strip():
             log.info("%s: %s", self._label, line)
-            self._last_words.append(line)
+            self._last_words.append(shorten(line, _LAST_WORDS, break_on_hyphens=False))
+            while sum(map(len, self._last_words)) > _LAST_WORDS:
+                self._last_words.popleft()
 
 
 class _Input:

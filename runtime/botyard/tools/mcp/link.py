@@ -108,11 +108,12 @@ class Link:
         return Result(f"The server refused the call: {why}", error=True)
 
     async def _list(self) -> list[types.Tool]:
-        if self._client.server_capabilities.tools is None:
-            with suppress(MCPError):  # some have tools without saying so
-                return await self._pages()
-            return []
-        return await self._pages()
+        try:
+            return await self._pages()
+        except MCPError as error:
+            if error.code == types.METHOD_NOT_FOUND and not self._client.server_capabilities.tools:
+                return []  # it has only prompts or resources
+            raise
 
     async def _pages(self) -> list[types.Tool]:
         tools, cursor = [], None

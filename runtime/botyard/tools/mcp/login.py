@@ -7,9 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
+import httpx2
 from aiohttp import web
 from mcp import Client
-from mcp.client.auth import OAuthClientProvider
+from mcp.client.auth import OAuthClientProvider, OAuthFlowError
+from mcp.client.auth.utils import build_protected_resource_metadata_discovery_urls
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientInformationFull, OAuthClientMetadata
 from pydantic import AnyUrl
 
@@ -109,6 +111,8 @@ async def log_in(
     problem = await _list_tools(remote, legacy)
     if problem and remote.may_be_older and not context.current_tokens:
         problem = await _list_tools(remote, legacy=True) and problem
+    if not problem and not context.current_tokens:
+        problem = await _volunteer(server, provider)
     if problem:
         raise BotyardError(f'cannot log in to "{server.name}": {problem}')
     if not context.current_tokens or not context.client_info:
@@ -133,4 +137,22 @@ async def _list_tools(remote: Remote, legacy: bool) -> str:
                 await client.list_tools()
         except Exception as error:
             return remote.explain(error, http)
+    return ""
+
+
+async def _volunteer(server: Server, provider: OAuthClientProvider) -> str:
+    """Logs in to a server that lists its tools to anyone, and wants a login only for a call."""
+
+    async def challenge(response: httpx2.Response) -> None:
+        if response.request.method == "HEAD":
+            response.status_code = 401  # nothing else starts the SDK's flow
+
+    try:
+        async with httpx2.AsyncClient(timeout=30, event_hooks={"response": [challenge]}) as client:
+            for url in build_protected_resource_metadata_discovery_urls(None, server.url):
+                if "authorization_servers" in (await client.get(url)).text:
+                    await client.head(url, auth=provider)
+                    break
+    except (httpx2.HTTPError, OAuthFlowError, BotyardError) as error:
+        return describe(error)
     return ""

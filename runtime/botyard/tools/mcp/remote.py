@@ -112,6 +112,8 @@ def has_credentials(server: Server) -> bool:
 
 
 async def _on_request(request: httpx2.Request) -> None:
+    if request.method == "POST" and (seen := _exchange.get(None)):
+        seen.status = 0  # the 401 before a renewal says nothing about the second try
     if request.method == "DELETE":  # the goodbye must not hold up a shutdown
         request.extensions["timeout"] = httpx2.Timeout(2).as_dict()
 

@@ -55,14 +55,11 @@ class McpServer:
         """Connects, and connects again for ever. Cancelling it ends the server's process."""
         # The SDK takes most of a second to import, and the loop has leases to renew.
         await asyncio.to_thread(import_module, "botyard.tools.mcp.connecting")
-        owner, pause = asyncio.current_task(), _FIRST_PAUSE
+        pause = _FIRST_PAUSE
         with self._login.on_login(self._wanted.set) if self.server.url else nullcontext():
             while True:
                 began = time.monotonic()
-                # The SDK's cancel scopes can swallow a cancellation, so they get their own task.
-                await asyncio.create_task(self._connect_once())
-                if owner and owner.cancelling():
-                    raise asyncio.CancelledError
+                await _surely_cancellable(asyncio.create_task(self._connect_once()))
                 if time.monotonic() - began > _STEADY_SECONDS:
                     pause = _FIRST_PAUSE
                 await asyncio.sleep(_FIRST_PAUSE)
@@ -148,6 +145,15 @@ class McpServer:
                 async with asyncio.timeout(_CALL_WAIT_SECONDS):
                     await self._attempted.wait()
         return self._link
+
+
+async def _surely_cancellable(task: asyncio.Task[None]) -> None:
+    """Awaits a task whose task groups lose a cancellation that comes together with an error."""
+    try:
+        await asyncio.wait([task])
+    finally:
+        while task.cancel():
+            await asyncio.wait([task], timeout=6)
 
 
 def _face(tool: Tool) -> tuple[object, ...]:
