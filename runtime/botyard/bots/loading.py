@@ -73,8 +73,6 @@ def load_bot(
         warnings=tuple(warnings),
     )
     with _naming(disk.label(toml_file), variables):
-        for channel in channels.values():
-            channel.verify(bot)
         if faults := list(_broken_references(bot, neighbours)):
             raise ValueError("\n".join(faults))
     return bot
@@ -139,6 +137,11 @@ def _tables(
 
 
 def _broken_references(bot: Bot, neighbours: Collection[str]) -> Iterator[str]:
+    for name, table in bot.channels.items():
+        try:
+            table.verify(bot)
+        except ValueError as error:
+            yield f"{name}.{str(error).removeprefix(f'{name}.')}"
     for address in bot.settings.alerts:
         try:
             if not bot.has_outbox(bot.chat(address)):

@@ -13,6 +13,8 @@ from botyard.bots.disk import LARGEST_FILE, Disk, Stamp
 from botyard.errors import ConfigError, did_you_mean
 
 MOST_FILES = 200
+LOADS_ANYWAY = "(the skill loads anyway)"
+_LITTER = ("__pycache__", "node_modules")
 _DEEPEST = 3
 """A cloned collection keeps its skills a folder or two down."""
 
@@ -75,7 +77,7 @@ def _skill_files_in(disk: Disk, place: Path, depth: int, warnings: list[str]) ->
     for folder in folders:
         if file := next(filter(disk.stamp, (folder / "SKILL.md", folder / "skill.md")), None):
             yield file
-        elif depth > 1 and folder.name != "node_modules":
+        elif depth > 1 and folder.name not in _LITTER:
             yield from _skill_files_in(disk, folder, depth - 1, warnings)
 
 
@@ -109,7 +111,7 @@ def _parse(text: str, folder: Path, label: str) -> tuple[Skill | None, str]:
         problem = f'"{skill.name}" is not the name of its folder; make them the same'
     elif len(skill.name) > 64:
         problem = "is longer than 64 characters; shorten it"
-    return skill, problem and f"{label}: name: {problem}"
+    return skill, problem and f"{label}: name: {problem} {LOADS_ANYWAY}"
 
 
 def _frontmatter(text: str, label: str) -> dict[str, Any]:
@@ -160,9 +162,6 @@ def skill_files(skill: Skill) -> list[str]:
                     yield path
 
     return list(islice(walk(skill.folder.resolve()), MOST_FILES))
-
-
-_LITTER = ("__pycache__", "node_modules")
 
 
 def read_skill_file(skill: Skill, path: str) -> str:
