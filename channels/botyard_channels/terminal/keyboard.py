@@ -1,0 +1,76 @@
+"""Lines from standard input, read without holding up the event loop."""
+
+import asyncio
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TextIO
+
+
+class Keyboard:
+    def __init__(self) -> None:
+        self.is_tty = sys.stdin is not None and sys.stdin.isatty()
+        self._edits = self.is_tty and sys.stdout.isatty()
+        self._next: asyncio.Future[str | None] | None = None
+        self._stream: TextIO | None = None
+
+    def ready(self, prompt: str) -> "asyncio.Future[str | None]":
+        """Done once there is a line, or None at the end. It is the same line until `take`."""
+        if self._next is None:
+            self._next = asyncio.get_running_loop().create_future()
+            threading.Thread(target=self._read, args=(prompt, self._next), daemon=True).start()
+        elif self.is_tty and not self._next.done():
+            print(prompt, end="", file=sys.stderr, flush=True)
+        return self._next
+
+    def take(self) -> str | None:
+        assert self._next is not None
+        line, self._next = self._next.result(), None
+        return line
+
+    def discard_typed(self) -> None:
+        """What was typed or pasted before a question must not answer it."""
+        if not self.is_tty:
+            return
+        if self._next and self._next.done():
+            self._next = None
+        if sys.platform != "win32":
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[None]:
+        """Line editing and history, and the terminal as it was afterwards, even in mid-line."""
+        if not self._edits or sys.platform == "win32":
+            yield
+            return
+        import termios
+
+        with contextlib.suppress(ImportError):
+            import readline  # noqa: F401 (importing it is what switches it on)
+        before = termios.tcgetattr(sys.stdin)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(termios.error):  # the window was closed
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
+
+    def _read(self, prompt: str, into: "asyncio.Future[str | None]") -> None:
+        try:
+            line = input(prompt) if self._edits else self._read_plainly(prompt)
+        except (EOFError, OSError):
+            line = None
+        with contextlib.suppress(RuntimeError):  # the command has ended meanwhile
+            into.get_loop().call_soon_threadsafe(into.set_result, line)
+
+    def _read_plainly(self, prompt: str) -> str | None:
+        if self.is_tty:
+            print(prompt, end="", file=sys.stderr, flush=True)
+        # Python aborts at exit if a thread is still blocked on sys.stdin itself.
+        self._stream = self._stream or open(  # noqa: SIM115
+            0, encoding="utf-8-sig", errors="replace", closefd=False
+        )
+        line = self._stream.readline()
+        return line.removesuffix("\n") if line else None
