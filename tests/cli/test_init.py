@@ -1,0 +1,68 @@
+import stat
+
+import pytest
+
+from botyard.cli.service import load_project
+from tests.terminal.tty import Tty
+
+TOKEN = "123456:token-from-the-botfather"
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+async def test_a_new_project_answers_at_once(yard, model):
+    made = await yard.cli(
+        "init", "--project", "new", "--model", "openai-compatible:m", "--base-url", model.url
+    )
+    assert made.code == 0, made.err
+    assert "botyard chat assistant" in made.out
+    asked = await yard.cli("ask", "assistant", "hello", "--project", "new")
+    assert (asked.code, "hello" in asked.out) == (0, True), asked.err
+    assert stat.S_IMODE((yard.root / "new/.env").stat().st_mode) == 0o600
+    assert (yard.root / "new/.gitignore").read_text().split() == [".env", ".botyard/"]
+
+
+async def test_what_exists_is_kept_and_a_second_bot_gets_its_own_token(yard):
+    yard.bot('[telegram]\ntoken = "${TELEGRAM_BOT_TOKEN}"')
+    yard.write(".env", f"TELEGRAM_BOT_TOKEN={TOKEN}")
+    made = await yard.cli("init", "help-desk", "--admin", "telegram:7", "--channel", "discord")
+    assert "set TELEGRAM_BOT_TOKEN_HELP_DESK in .env" in made.out
+    first, second = (load_project(yard.root, {}).bots[name] for name in ("helper", "help-desk"))
+    assert first.channels["telegram"].token.get_secret_value() == TOKEN
+    assert second.channels["telegram"].admins == ("7",)
+    assert second.channels["telegram"].off
+    assert second.channels["discord"].off
+
+    yard.write("bots/help-desk/AGENTS.md", "Mine.")
+    before = contents(yard.root)
+    again = await yard.cli("init", "help-desk", "--model", "ollama")
+    assert "kept     bots/help-desk/bot.toml" in again.out
+    assert contents(yard.root) == before
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (["../out"], "cannot be a bot's name"),
+        (["--model", "antropic"], 'did you mean "anthropic"?'),
+        (["--channel", "telegarm"], 'did you mean "telegram"?'),
+    ],
+)
+async def test_a_bad_flag_writes_nothing(yard, args, said):
+    done = await yard.cli("init", *args)
+    assert (done.code, contents(yard.root)) == (2, {})
+    assert said in done.err
+
+
+async def test_on_a_terminal_it_asks_and_does_not_echo_the_token(yard):
+    with Tty(yard, "init") as tty:
+        await tty.answer("name", "")
+        await tty.answer("Where will it chat", "telegram")
+        await tty.answer("user id", "1001")
+        await tty.answer("token", TOKEN)
+        assert await tty.exited() == 0
+    assert TOKEN not in tty.screen
+    telegram = load_project(yard.root, {}).bot("assistant").channels["telegram"]
+    assert (telegram.token.get_secret_value(), telegram.admins) == (TOKEN, ("1001",))
