@@ -1,0 +1,1 @@
+"""The HTTP API under /api, and the same bots as an MCP server at /mcp."""
