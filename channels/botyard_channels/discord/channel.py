@@ -1,5 +1,6 @@
 """One bot on Discord: puts the parts together, connects and reports its health."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -38,6 +39,7 @@ class DiscordChannel:
         self._interactions = interactions = Interactions(host, client, places, people)
         self._feed = feed = Feed(host, client, places, Intake(host, client, places, people), tasks)
         self._connected = False
+        self._due = 0.0
         client.listeners = {
             "connect": self._on_session,
             "resumed": self._on_connected,
@@ -100,12 +102,14 @@ class DiscordChannel:
     def _on_heartbeat(self) -> None:
         if self._connected:
             valid_for = 2 * self._client.heartbeat_seconds + 2
+            self._due = time.monotonic() + valid_for
             self._tasks.start(partial(self._host.healthy, valid_for), "health")
 
     def _on_disconnect(self) -> None:
-        if self._connected:
-            report = partial(self._host.healthy, RECONNECT_SECONDS)
+        grace = min(self._due - time.monotonic(), RECONNECT_SECONDS)
+        if self._connected and grace > 0:
+            self._tasks.start(partial(self._host.healthy, grace), "health")
         else:
-            report = partial(self._host.unhealthy, "cannot connect to Discord's gateway")
+            problem = "the connection to Discord's gateway is down"
+            self._tasks.start(partial(self._host.unhealthy, problem), "health")
         self._connected = False
-        self._tasks.start(report, "health")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from yarl import URL
 
 from botyard.errors import describe
 from botyard.gateway.channel import TryLater
-from botyard_channels.discord.errors import is_refusal
+from botyard_channels.discord.errors import is_refusal, without_tokens
 from botyard_channels.discord.settings import API_URL, GATEWAY_URL, DiscordSettings
 
 TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=10, sock_read=15)
@@ -21,7 +22,12 @@ SPARE_SESSIONS = 20
 """Discord resets the token of a bot that uses up its 1000 sessions of a day."""
 _HELLO, _HEARTBEAT_ACK = 10, 11
 
-discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # no voice, so no warning
+
+def _in_one_line(record: logging.LogRecord) -> bool:
+    """discord.py logs a whole traceback at each failed reconnect."""
+    cause = f": {describe(record.exc_info[1])}" if record.exc_info and record.exc_info[1] else ""
+    record.msg, record.args, record.exc_info = without_tokens(record.getMessage() + cause), (), None
+    return True
 
 
 class _Http(HTTPClient):
@@ -42,7 +48,7 @@ class _Http(HTTPClient):
 
     async def ws_connect(self, url: str, *, compress: int = 0) -> aiohttp.ClientWebSocketResponse:
         # discord.py redials at once, for ever, when a socket opens and then closes.
-        if time.monotonic() - self._dialled_at > 60:
+        if time.monotonic() - self._dialled_at > 5:
             self._pause = 0
         await asyncio.sleep(max(self._pause - 0.25, 0))
         self._dialled_at, self._pause = time.monotonic(), min(self._pause * 2 or 0.125, 30)
@@ -55,6 +61,9 @@ class Client(discord.Client):
     http: _Http
 
     def __init__(self, settings: DiscordSettings) -> None:
+        discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # no voice is used
+        for name in ("discord.client", "discord.http"):
+            logging.getLogger(name).addFilter(_in_one_line)
         super().__init__(
             intents=discord.Intents(guilds=True, messages=True, message_content=True),
             allowed_mentions=discord.AllowedMentions.none(),

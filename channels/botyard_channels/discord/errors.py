@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -15,6 +16,8 @@ T = TypeVar("T")
 
 UNKNOWN_MEMBER = 10007
 UNKNOWN_MESSAGE = 10008
+EMPTY_MESSAGE = 50006
+NO_PERMISSION = 50013
 THREAD_ARCHIVED = 50083
 THREAD_EXISTS = 160004
 
@@ -55,7 +58,12 @@ def is_refusal(error: BaseException) -> bool:
 def explain(error: BaseException) -> str:
     if isinstance(error, discord.HTTPException) and error.code in _CAUSES:
         return f"{_CAUSES[error.code]} (Discord error {error.code})"
-    return describe(error)
+    return without_tokens(describe(error))
+
+
+def without_tokens(text: str) -> str:
+    """The address at which an interaction is answered holds a token."""
+    return re.sub(r"(/(?:interactions|webhooks)/\d+/)[^/\s]+", r"\1...", text)
 
 
 async def persist(request: Callable[[], Awaitable[T]]) -> T:

@@ -96,7 +96,7 @@ class Interactions:
         answer = await work
         texts = formatting.plain(answer.text) or ["Done."]
         if answer.settled and pressed:
-            verdict = {"components": [], "embeds": [{"description": texts[0]}], "flags": 0}
+            verdict = {"components": [], "embeds": [{"description": texts[0]}]}
             if deferred:
                 await self._later(interaction, "PATCH", "/messages/@original", verdict)
             else:

@@ -11,7 +11,14 @@ import discord
 from botyard.chat import Attachment, Button, Chat, Outgoing, derive_id
 from botyard.gateway.channel import Host, TryLater, Undeliverable
 from botyard_channels.discord import formatting
-from botyard_channels.discord.errors import THREAD_ARCHIVED, UNKNOWN_MESSAGE, explain, is_refusal
+from botyard_channels.discord.errors import (
+    EMPTY_MESSAGE,
+    NO_PERMISSION,
+    THREAD_ARCHIVED,
+    UNKNOWN_MESSAGE,
+    explain,
+    is_refusal,
+)
 from botyard_channels.discord.people import People
 from botyard_channels.discord.places import Place, Places
 from botyard_channels.discord.settings import settings_of
@@ -55,13 +62,15 @@ class Sender:
 
     async def send(self, chat: Chat, part: Part, key: str, replacing: str | None) -> None:
         with _in_our_terms():
-            try:
-                channel = await self._channel(chat)
-            except discord.HTTPException as error:
-                if not (is_refusal(error) and (role := await self._role(chat))):
-                    raise
+            if role := self._role(chat):
                 await self._send_to_role(role, chat, part, key)
                 return
+            try:
+                channel = await self._channel(chat)
+            except discord.HTTPException:
+                if not self._client.is_ready():
+                    raise TryLater("the id may be that of a role not yet loaded") from None
+                raise
             if replacing is None and chat.id in self._unanswered:
                 replacing = await self._post(channel, Part("…"), self._unanswered[chat.id])
             if replacing is None:
@@ -102,8 +111,9 @@ class Sender:
             self._places.direct[user] = place.id
         return self._client.get_partial_messageable(self._places.direct[user])
 
-    async def _role(self, chat: Chat) -> discord.Role | None:
-        await self._client.wait_until_ready()
+    def _role(self, chat: Chat) -> discord.Role | None:
+        if not chat.id.startswith("@"):
+            return None
         roles = (server.get_role(int(chat.id[1:])) for server in self._client.guilds)
         return next(filter(None, roles), None)
 
@@ -124,21 +134,23 @@ class Sender:
 
     async def _post(self, channel: discord.PartialMessageable, part: Part, key: str) -> str | None:
         fields, files = await self._fields(part)
+        # To preview a link, Discord would fetch an address that the model chose. An approval has
+        # no live links, and gets its verdict as an embed.
+        bare = not (part.embedded or part.buttons)
         try:
-            # To preview a link, Discord would fetch an address that the model chose.
-            sent = await channel.send(
-                **fields, files=files, nonce=key, suppress_embeds=not part.embedded
-            )
-        except discord.NotFound as error:
+            sent = await channel.send(**fields, files=files, nonce=key, suppress_embeds=bare)
+        except discord.HTTPException as error:
             if error.code == UNKNOWN_MESSAGE:  # an earlier try arrived, and someone deleted it
                 return None
+            if part.embedded and error.code in (EMPTY_MESSAGE, NO_PERMISSION):  # no Embed Links
+                return await self._post(channel, replace(part, embedded=False), key)
             raise
         return str(sent.id)
 
     async def _replace(self, preview: discord.PartialMessage, part: Part, key: str) -> None:
-        if not (part.embedded or part.file):
+        if not (part.embedded or part.file or part.buttons):
             try:
-                await preview.edit(content=part.text, view=_view(part.buttons))
+                await preview.edit(content=part.text)
                 return
             except discord.HTTPException as error:
                 if error.code not in (UNKNOWN_MESSAGE, THREAD_ARCHIVED):
