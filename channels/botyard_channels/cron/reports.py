@@ -31,14 +31,14 @@ def conclude(book: Book, slot: Slot, record: RunRecord, ended: RunEnded) -> None
     calls = [fact for fact in record.facts if isinstance(fact, CallEnded)]
     if unknown := [call.tool for call in calls if call.status == "unknown"]:
         book.alert("unknown", f"called {unknown[0]}, outcome unknown: `botyard trace {slot.run}`.")
-    if job is None:
-        book.close(slot, "done" if ended.state == "done" else "stopped", "the job was removed")
-    elif state.reminder and ended.reason == "stranger":
+    if state.reminder and ended.reason == "stranger":
         state.next = None
         book.close(slot, "skipped", "its person is no longer a member, so it is cancelled")
     elif ended.state != "done":
         why = ended.notice or ended.reason or ended.state
         book.close(slot, "failed" if ended.state == "failed" else "stopped", why)
+    elif job is None:
+        book.close(slot, "done", "the job was removed, so nothing was sent")
     else:
         if job.task.gate and calls and calls[0].status == "done":
             state.gate_seen = derive_id(calls[0].text)
