@@ -100,8 +100,6 @@ class RunStarted(_Fact):
     role: str
     version: str
     """Of the bot's definition."""
-    mark: int = 0
-    """The last inbox number at the start. Only later messages steer by default."""
     attended: bool = True
     task: Task | None = None
     lineage: Lineage | None = None

@@ -54,8 +54,10 @@ class Message:
     person: Person
     text: str
     mode: Mode = "auto"
-    """`auto` steers a run that the same person began before sending this, else follows up."""
+    """`auto` steers a run that the same person began before this was received, else follows up."""
     at: float = field(default_factory=time.time)
+    received: float = field(default_factory=time.time)
+    """When it reached us: the same for all that a platform delivered together."""
     attachments: tuple[Attachment, ...] = ()
     quote: str = ""
     """The message that this one replies to."""

@@ -36,7 +36,7 @@ def steering(log: Log, run: Run) -> dict[int, Message]:
     for number, item in log.lease.inbox.items():
         if isinstance(item, Message) and item.mode != "inject":
             own = item.person.id == run.start.person.id
-            by_default = item.mode == "auto" and own and number > run.start.mark and not behind
+            by_default = item.mode == "auto" and own and item.received > run.start.at and not behind
             if item.task is None and (item.mode == "steer" or by_default):
                 joining[number] = item
             elif own and item.mode == "auto":
@@ -83,7 +83,6 @@ async def begin(log: Log, workshop: Workshop, number: int, *, read_files: bool =
     if item.partial:
         await _gather(log)
     parts, heard, ops = _parts(log, number), [], []
-    mark = max(log.lease.inbox)
     for part in parts.values():
         fact, notices = await _hear(log, workshop, part, item.id, read_files=read_files)
         heard.append(fact)
@@ -93,7 +92,6 @@ async def begin(log: Log, workshop: Workshop, number: int, *, read_files: bool =
         person=item.person,
         role=heard[0].role,
         version=version,
-        mark=mark,
         attended=item.attended,
         task=item.task,
         lineage=item.lineage,

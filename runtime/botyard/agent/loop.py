@@ -20,6 +20,7 @@ class Loop:
         self.log, self._workshop = log, workshop
         self.pieces: list[str] = []
         """The text of the reply that is being written."""
+        self._last_cancel = ""
 
     @property
     def has_work(self) -> bool:
@@ -93,7 +94,8 @@ class Loop:
         """One move of a cancel: the run at work, each run queued before it, then the cancel."""
         log, run = self.log, self.log.state.run
         if run and inputs.may_cancel(cancel, run.id, run.start.person):
-            return await self._abort("cancelled", "cancelled", "")
+            told, self._last_cancel = self._last_cancel == cancel.id, cancel.id
+            return await self._abort("cancelled", "cancelled", "" if told else "Stopped.")
         queued = [
             earlier
             for earlier, item in log.lease.inbox.items()

@@ -64,6 +64,8 @@ def _serve(folder: Path, *, gateway: bool, worker: bool, concurrency: int = CONC
         ):
             log.info("serving %s", ", ".join(project.bots))
             with contextlib.suppress(asyncio.CancelledError):
+                for line in await up.gateway.announcements() if up.gateway else ():
+                    print(line, flush=True)
                 await asyncio.wait(up.halves, return_when=asyncio.FIRST_COMPLETED)
             log.info("stopping")
 

@@ -11,7 +11,7 @@ from botyard.chat import Attachment, Chat, Outgoing, derive_id
 from botyard.errors import describe
 from botyard.gateway.channel import Incoming, IncomingFile
 from botyard.gateway.commands import COMMANDS, answer_in_chat, input_id
-from botyard.gateway.people import pairing_offer, role_now, scrubbed
+from botyard.gateway.people import pairing_offer, scrubbed
 from botyard.inputs import Message, Mode
 from botyard.store.chats import Chats
 from botyard.store.connection import once
@@ -68,6 +68,7 @@ class _Batch:
     def __init__(self, bot: Bot, store: Store) -> None:
         self._bot, self._store, self._chats = bot, store, Chats(store.connection)
         self._downloads = asyncio.Semaphore(_DOWNLOADS_AT_ONCE)
+        self._received = time.time()
 
     async def take_in_order(self, messages: list[Incoming]) -> None:
         # Files are fetched first, so that the parts of an album reach the inbox together.
@@ -90,7 +91,7 @@ class _Batch:
         bot, store, chat = self._bot, self._store, message.chat
         if self._ignores(message):
             return
-        role = await role_now(bot, store, message.person)
+        role = await store.members.role_of(bot, message.person)
         if role is None:
             await self._offer_pairing(message)
         elif not await self._within_bot_cap(message):
@@ -146,7 +147,8 @@ class _Batch:
             person=message.person,
             text=text,
             mode=await self._mode(message),
-            at=message.at or time.time(),
+            at=message.at or self._received,
+            received=self._received,
             attachments=files,
             quote=message.quote,
             untrusted=await self._doubt(message, role),
@@ -178,7 +180,7 @@ class _Batch:
         if (
             not wanted
             or self._ignores(message)
-            or not await role_now(self._bot, self._store, message.person)
+            or not await self._store.members.role_of(self._bot, message.person)
             or await self._store.inbox.session_of(input_id(message))
         ):
             return ()
