@@ -7,7 +7,7 @@ import pytest
 from botyard.events import Call, Usage
 from botyard.models.protocol import AssistantMessage, ToolMessage
 from tests.models.asking import HI, answered, ask, failure
-from tests.support.model import chunk, fail, raw, say
+from tests.support.model import calls, chunk, fail, raw, say
 
 FOREIGN = [HI, AssistantMessage("", (Call("1", "weather", "{}", "c1"),)), ToolMessage("c1", "ok")]
 
@@ -120,6 +120,13 @@ async def test_what_a_server_insists_on_is_learned_once(model, connect, complain
     picky = connect(model)
     assert [(await ask(picky, *FOREIGN)).text for _ in range(2)] == ["ok", "ok"]
     assert model.count == 3
+
+
+async def test_a_server_that_refuses_its_own_reasoning_goes_without(model, connect):
+    picky, refusal = connect(model), fail(400, "reasoning_content is not allowed")
+    model.script(calls(("weather", {}), thought="Hm."))
+    model.respond = lambda body: refusal if "reasoning_content" in str(body) else say("ok")
+    assert (await ask(picky, HI, *answered(await ask(picky)))).text == "ok"
 
 
 async def test_a_quirk_that_did_not_help_is_forgotten(model, connect):

@@ -111,6 +111,9 @@ async def test_settings_win_and_an_unknown_price_is_not_zero(model, connect):
     assert (priced.cost(Usage(1000, 100)), priced.context_window) == (0.0045, 8000)
     assert unknown.cost(Usage(1000, 100)) is None
     assert (own.cost(Usage(1000, 100)), own.context_window, own.max_tokens) == (0, 4096, 1024)
+    assert (
+        connect(env={"OLLAMA_CONTEXT_LENGTH": "32000"}, provider="ollama").context_window == 32000
+    )
 
 
 def test_only_what_a_model_needs_is_imported():

@@ -15,7 +15,8 @@ GGUF = os.environ.get("BOTYARD_TEST_GGUF")
 needs_gguf = pytest.mark.skipif(not GGUF, reason="BOTYARD_TEST_GGUF names no model file")
 
 COMMIT = "c" * 40
-FILES = ["README.md", "mmproj-Q4_K_M.gguf", "small-Q4_K_M.gguf", "small-q8_0.gguf"]
+PARTS = ["small-q8_0-00001-of-00002.gguf", "small-q8_0-00002-of-00002.gguf"]
+FILES = ["README.md", "mmproj-Q4_K_M.gguf", "small-Q4_K_M.gguf", "small-UD-Q4_K_M.gguf", *PARTS]
 
 
 @pytest.fixture
@@ -31,9 +32,6 @@ async def hub(monkeypatch):
         if "/tree/" in request.path:
             entries = [{"type": "file", "path": n, "size": len(n), "oid": etag(n)} for n in FILES]
             return web.json_response(entries)
-        if request.path.startswith("/api/"):
-            siblings = [{"rfilename": name} for name in FILES]
-            return web.json_response({"id": "acme/small", "sha": COMMIT, "siblings": siblings})
         name = request.path.rpartition("/")[2]
         if request.method == "GET":
             fetched.append(name)
@@ -59,7 +57,7 @@ async def test_one_quantization_is_downloaded_once_and_never_by_the_doctor(hub, 
     for _ in range(2):
         assert "small-Q4_K_M.gguf could not be loaded" in str(await failure(model))
     await connect(provider="local", name="acme/small:Q8_0").prepare()
-    assert hub == ["small-Q4_K_M.gguf", "small-q8_0.gguf"]
+    assert hub == ["small-Q4_K_M.gguf", *reversed(PARTS)]
 
 
 @pytest.mark.parametrize(
@@ -80,8 +78,8 @@ async def test_a_model_that_cannot_be_had_says_why(hub, connect, name, complaint
 @needs_gguf
 async def test_llama_cpp_counts_tokens_and_reports_an_overflow(connect):
     model = connect(provider="local", name=GGUF, context_window=512)
-    reply = await ask(model, tools=())
-    assert reply.text and reply.usage.input > 0
+    reply = await ask(model, UserMessage("Capital of France?"), tools=())
+    assert "Paris" in reply.text and reply.usage.input > 0
     assert (await failure(model, UserMessage("word " * 2000))).kind == "overflow"
 
 

@@ -1,7 +1,6 @@
 """A model on this machine: a GGUF file served by llama.cpp, inside this process."""
 
 import asyncio
-import contextlib
 import logging
 import re
 import secrets
@@ -22,7 +21,9 @@ from botyard.models.remote import Reader
 
 log = logging.getLogger(__name__)
 
-_REPOSITORY = re.compile(r"([\w.-]+/[\w.-]+)(?::([\w.-]+))?")
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
+_PART = re.compile(r"-\d+-of-\d+")
+_LATER_PART = re.compile(r"-(?!0*1-)\d+-of-\d+")
 _QUANTIZATION = "Q4_K_M"
 
 
@@ -92,40 +93,38 @@ class LocalModel(ChatModel):
         return server
 
     def _download(self) -> Path:
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import HfApi, hf_hub_download
 
         repository, _, quantization = self.name.partition(":")
         quantization = quantization or _QUANTIZATION
-        spellings = {quantization.upper(), quantization.lower()}
-        patterns = [f"*[-._]{s}{part}.gguf" for s in spellings for part in ("", "-*-of-*")]
+        folder = self._downloads / repository
+        weights = re.compile(
+            rf"(?i)(?!.*mmproj).*[-._]{re.escape(quantization)}(-\d+-of-\d+)?\.gguf"
+        )
 
-        def fetch(*, cached: bool) -> Path | None:
-            folder = snapshot_download(
-                repository,
-                allow_patterns=patterns,
-                ignore_patterns="*mmproj*",
-                cache_dir=self._downloads,
-                local_files_only=cached,
-            )
-            files = (file for pattern in patterns for file in Path(folder).rglob(pattern))
-            return min(files, default=None)  # llama.cpp finds the other parts from the first
+        def first_part() -> Path | None:
+            here = (file for file in folder.rglob("*.gguf") if weights.fullmatch(file.name))
+            return min((file for file in here if not _LATER_PART.search(file.name)), default=None)
 
-        with contextlib.suppress(OSError):
-            if file := fetch(cached=True):
-                return file
-        log.warning("downloading the model %s into %s", self.name, self._downloads)
+        if file := first_part():
+            return file
+        log.warning("downloading the model %s into %s", self.name, folder)
         try:
-            file = fetch(cached=False)
+            names = sorted(filter(weights.fullmatch, HfApi().list_repo_files(repository)))
+            model = _PART.sub("", min(names, key=len, default=""))
+            # The first part comes last, so that having it means having them all.
+            for name in reversed([name for name in names if _PART.sub("", name) == model]):
+                hf_hub_download(repository, name, local_dir=folder)
         except Exception as error:  # the hub's, its transports' and the disk's have no common base
             message = f"{repository} could not be downloaded: {describe(error)[:300]}"
             raise ModelError("unusable", message) from None
-        if file is None:
-            raise ModelError(
-                "unusable",
-                f"{repository} has no GGUF file for {quantization}. "
-                f'Name a GGUF repository and one of its quantizations, like "{repository}:Q8_0".',
-            )
-        return file
+        if file := first_part():
+            return file
+        raise ModelError(
+            "unusable",
+            f"{repository} has no GGUF file for {quantization}. "
+            f'Name a GGUF repository and one of its quantizations, like "{repository}:Q8_0".',
+        )
 
 
 def _serve(file: Path, context_window: int) -> _Server:

@@ -96,15 +96,16 @@ def _filled_in(settings: ModelSettings, env: Mapping[str, str]) -> ModelSettings
         keys = {"provider": settings.provider, "base_url": env[variable]}
         url = _validated(keys, variable).base_url
     url = url or provider.base_url
+    window = settings.context_window
     if settings.provider == "anthropic":
         url = url.removesuffix("/v1")
     elif settings.provider == "ollama":
         url = url.removesuffix("/v1") + "/v1"
+        if not window and env.get("OLLAMA_CONTEXT_LENGTH", "").isdecimal():
+            window = int(env["OLLAMA_CONTEXT_LENGTH"])
     key = settings.api_key.get_secret_value() if settings.api_key else env.get(provider.key, "")
-    name = settings.name or provider.model
-    return settings.model_copy(
-        update={"name": name, "base_url": url, "api_key": SecretStr(key.strip())}
-    )
+    found = {"base_url": url, "api_key": SecretStr(key.strip()), "context_window": window}
+    return settings.model_copy(update={"name": settings.name or provider.model, **found})
 
 
 def _validated(keys: Mapping[str, object], source: str) -> ModelSettings:

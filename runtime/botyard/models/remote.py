@@ -155,6 +155,7 @@ class RemoteModel(ABC):
 
     async def _negotiate(self, request: Request, on_text: Callable[[str], None]) -> Reply:
         quirks = self._quirks if self._sees else self._quirks | {"no_images"}
+        tried, quirk, complaint = quirks, "", ""
         while True:
             maker = None if "no_opaque" in quirks else self._maker
             messages = shown(request.messages, maker, images="no_images" not in quirks)
@@ -164,9 +165,12 @@ class RemoteModel(ABC):
                 reply = reader.reply()
             except Failure as failure:
                 error = failure.error(self.name, self._key)
-                if failure.in_stream or not (quirk := self._mend(failure, error, request, quirks)):
+                if failure.message == complaint:
+                    quirks -= {quirk}  # it made no difference
+                quirk, complaint = self._mend(failure, error, request, tried), failure.message
+                if failure.in_stream or not quirk:
                     raise error from None
-                quirks |= {quirk}
+                quirks, tried = quirks | {quirk}, tried | {quirk}
                 continue
             self._quirks |= quirks - _FOR_ONE_REQUEST
             if maker is None:
