@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+HTML_TAGS = "b|strong|i|em|u|ins|s|strike|del|a|code|pre|blockquote|span|tg-spoiler|tg-emoji"
 KEPT_FOR = {"callback_query": 150}
 """Seconds that an update waits to be fetched, where that is not a day."""
 
@@ -47,7 +48,7 @@ def content(params):
     if not text.strip():
         raise bad("message text is empty")
     if params.get("parse_mode") == "HTML":
-        if re.search(r"<(?!/?(b|i|u|s|a|code|pre|blockquote|tg-spoiler)[ >])", text):
+        if re.search(rf"<(?!/?({HTML_TAGS})[ >])", text):
             raise bad("can't parse entities: Unsupported start tag")
         text = re.sub(r"<[^>]*>", "", text)
     if units(text) > 4096:

@@ -1,6 +1,14 @@
 import pytest
 
+from tests.support.model import last_user, say
 from tests.support.waiting import until
+
+
+@pytest.fixture
+def model(model):
+    """Echoes what was said, without the time that the runtime adds."""
+    model.respond = lambda body: say("echo: " + last_user(body).partition("\n\n[sent ")[0])
+    return model
 
 
 @pytest.fixture

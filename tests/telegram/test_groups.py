@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.support.model import last_user, say
+from tests.support.crm import crm_server
+from tests.support.model import call, last_user, say, tool_results
 from tests.support.waiting import until
 
 GROUP = -100123
@@ -62,12 +63,17 @@ async def test_an_anonymous_admin_counts_as_their_own_group_only(serve, telegram
     assert len(model.requests) == 1
 
 
-async def test_a_listed_group_admits_its_members_there_and_not_in_private(serve, telegram):
+async def test_a_listed_group_admits_its_members_there_and_not_in_private(serve, telegram, model):
     await serve(allow=[GROUP])
+
+    async def write_in_private_meanwhile(body):
+        telegram.say("hi", user=5)
+        await telegram.sees("pairing code", 5)
+        return call("discover_tools")
+
+    model.respond = lambda b: say("Done.") if tool_results(b) else write_in_private_meanwhile(b)
     telegram.say("@helper_bot hi", user=5, chat=GROUP)
-    await telegram.sees("echo:", GROUP)
-    telegram.say("hi", user=5)
-    await telegram.sees("pairing code", 5)
+    await telegram.sees("Done.", GROUP)
 
 
 async def test_a_group_that_becomes_a_supergroup_keeps_its_session(serve, telegram, model):
@@ -95,3 +101,24 @@ async def test_an_answer_under_way_follows_the_group(serve, telegram, model, ann
     telegram.say("which word?", chat=GROUP)
     await until(lambda: len(model.requests) == 2)
     assert "tulip" in json.dumps(model.requests[1])
+
+
+async def test_a_question_about_someones_file_brings_the_file(serve, telegram, model):
+    await serve()
+    shared = telegram.send_document("menu.txt", b"soup of the day", user=1002, chat=GROUP)
+    telegram.say("@helper_bot what is for lunch?", chat=GROUP, reply_to=shared)
+    await telegram.replies(chat=GROUP)
+    assert "soup of the day" in last_user(model.requests[0])
+
+
+async def test_a_command_is_about_the_person_it_replies_to_or_names(serve, telegram, tmp_path):
+    private = '[tools]\nprivate = ["crm__refund"]'
+    await serve(private, allow=["*"], admins=[1001], servers={"crm": crm_server(tmp_path)})
+    asked = telegram.say("@helper_bot may I?", user=1002, chat=GROUP)
+    await telegram.replies(chat=GROUP)
+    telegram.say("/grant crm__refund", chat=GROUP, reply_to=asked)
+    assert "telegram:1002 can now" in (await telegram.replies(2, GROUP))[1]
+    ada = {"id": 1003, "is_bot": False, "first_name": "Ada"}
+    mention = {"type": "text_mention", "offset": 7, "length": 5, "user": ada}
+    telegram.say("/grant A 😀. crm__refund", chat=GROUP, entities=[mention])
+    assert "telegram:1003 can now" in (await telegram.replies(3, GROUP))[2]

@@ -31,5 +31,10 @@ async def _check(bot: Bot) -> Sequence[Check]:
 
 
 plugin = Plugin(
-    settings=TelegramSettings, open=_open, webhook=_webhook, check=_check, live=("groups",)
+    settings=TelegramSettings,
+    open=_open,
+    webhook=_webhook,
+    check=_check,
+    live=("groups",),
+    local_groups=True,
 )

@@ -10,6 +10,7 @@ import aiohttp
 import telegram
 from telegram.error import NetworkError, RetryAfter, TimedOut
 from telegram.request import BaseRequest, RequestData
+from telegram.warnings import PTBDeprecationWarning
 
 from botyard.errors import describe
 from botyard.redaction import Secrets
@@ -29,6 +30,8 @@ class Api(telegram.Bot):
     __slots__ = ()
 
     def __init__(self, settings: TelegramSettings) -> None:
+        # Every 429 warns that its wait will become a timedelta; `seconds_to_wait` takes both.
+        warnings.filterwarnings("ignore", ".*`retry_after`", PTBDeprecationWarning)
         transport = _Transport(settings)
         super().__init__(
             settings.token.get_secret_value(),
@@ -58,8 +61,7 @@ class Api(telegram.Bot):
 
 
 def seconds_to_wait(error: RetryAfter) -> float:
-    with warnings.catch_warnings(action="ignore"):  # that a number will become a timedelta
-        wait = error.retry_after
+    wait = error.retry_after
     return wait.total_seconds() if isinstance(wait, timedelta) else wait
 
 
@@ -89,7 +91,8 @@ class _Transport(BaseRequest):
             raise NetworkError("the connection to Telegram is closed")
         if self._session is None:
             # aiohttp's `trust_env` would look the proxy up anew, in a thread, for every request.
-            direct = proxy_bypass(self._server.hostname or "")
+            host = self._server.hostname or ""
+            direct = host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host)
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0),
                 cookie_jar=aiohttp.DummyCookieJar(),

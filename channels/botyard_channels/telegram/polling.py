@@ -50,7 +50,7 @@ async def poll(host: Host, api: Api, updates: Updates) -> NoReturn:
                 continue
             await updates.take([u for u in batch if taken.get(u["update_id"]) != u])
             taken = {update["update_id"]: update for update in batch}
-            offset, pause = batch[-1]["update_id"] + 1 if batch else None, 0
+            offset, pause = max(taken) + 1 if taken else None, 0
             if time.monotonic() >= red_until:
                 wait = POLL_SECONDS
                 await host.healthy(POLL_SECONDS + GRACE_SECONDS)

@@ -65,6 +65,8 @@ class Reader:
             return None if edited else self._command(incoming, message, command)
         if chat.shared and not await self._is_addressed(incoming, message):
             return replace(incoming, addressed=False)
+        if not files and not edited and (target := _reply_target(message)):
+            return replace(incoming, files=self._files_referred_to(target, person))
         return incoming
 
     def chat(self, message: Json) -> Chat:
@@ -92,6 +94,11 @@ class Reader:
         if chosen and "external_reply" in message:
             return chosen, _author(message["external_reply"]["origin"])
         return chosen, None
+
+    def _files_referred_to(self, target: Json, person: Person) -> tuple[IncomingFile, ...]:
+        """One that is too large stays a name in the quote, so the question is not refused."""
+        most = self._host.bot.limits_for(person).attachment_bytes
+        return tuple(file for file in files_of(target, self._api) if (file.size or 0) <= most)
 
     def _command(
         self, incoming: Incoming, message: Json, command: re.Match[str]
