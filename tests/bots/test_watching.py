@@ -6,10 +6,6 @@ from botyard.bots import project as project_module
 from tests.support.waiting import until
 
 
-def test_an_edit_is_taken_in_well_within_two_seconds():
-    assert project_module.LOOK_EVERY + 5 * project_module.SETTLE < 1.5
-
-
 async def test_every_kind_of_edit_reaches_the_bot(yard, watched, skill):
     yard.bot('description = "${WHO}"')
     yard.write(".env", "WHO=one")

@@ -30,9 +30,9 @@ class Disk:
         self.root = root
         self.seen: dict[str, Stamp] = {}
 
-    def now(self) -> dict[str, Stamp]:
-        """What `seen` would be if the project were read again."""
-        return {path: _stamp(path) for path in self.seen}
+    def changed(self) -> bool:
+        """Whether reading the project again could give something else."""
+        return any(_stamp(path) != stamp for path, stamp in self.seen.items())
 
     def stamp(self, path: Path) -> Stamp:
         name = str(path)

@@ -100,16 +100,16 @@ class Project:
         self._warn()
         while True:
             await asyncio.sleep(LOOK_EVERY)
-            disk = self._now.disk
-            looked = disk.now()
-            if looked == disk.seen:
-                continue
-            for _ in range(5):  # edits that never pause are still taken in
-                await asyncio.sleep(SETTLE)
-                before, looked = looked, disk.now()
-                if looked == before:
-                    break
-            self._adopt(await asyncio.to_thread(self._read, self._now))
+            if self._now.disk.changed():
+                self._adopt(await self._read_settled())
+
+    async def _read_settled(self) -> _Reading:
+        for _ in range(5):  # edits that never pause are still taken in
+            reading = await asyncio.to_thread(self._read, self._now)
+            await asyncio.sleep(SETTLE)
+            if not reading.disk.changed():
+                break
+        return reading
 
     def _warn(self) -> None:
         told, self._told = self._told, {w for bot in self.bots.values() for w in bot.warnings}

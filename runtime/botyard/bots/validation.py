@@ -79,7 +79,7 @@ def _problem(table: type[BaseModel], fault: ErrorDetails, beside: Iterable[str])
 def _keys_at(table: type[BaseModel], place: Sequence[str | int]) -> list[str]:
     tables = [table]
     for step in place:
-        fields = [t.model_fields[step] for t in tables if step in t.model_fields]  # type: ignore[index]
+        fields = [t.model_fields[step] for t in tables if step in t.model_fields]
         tables = [inner for field in fields for inner in _tables_in(field.annotation)] or tables
     return [field.alias or name for t in tables for name, field in t.model_fields.items()]
 
