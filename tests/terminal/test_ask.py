@@ -3,7 +3,7 @@ import json
 import signal
 
 from tests.support.crm import crm_server, effects
-from tests.support.model import call, fail, hang, say
+from tests.support.model import call, fail, hang, last_user, say, tool_results
 from tests.support.waiting import until
 from tests.terminal.tty import Tty
 
@@ -57,6 +57,23 @@ async def test_the_exit_status_tells_how_the_run_ended(yard, model):
 
     refused = await yard.cli("ask", "helper", "far too long a message")
     assert (refused.code, "up to 10" in refused.err) == (1, True)
+
+
+async def test_it_stays_for_the_result_of_delegated_work(yard, model):
+    yard.bot('delegates = ["clerk"]', model.toml)
+    yard.bot(model.toml, name="clerk")
+
+    def respond(body):
+        if "Counted 42" in last_user(body):
+            return say("There are 42.")
+        if "count them" in last_user(body):
+            return say("Counted 42", delay=0.5)
+        asked = tool_results(body)
+        return say("I asked.") if asked else call("delegate", bot="clerk", task="count them")
+
+    model.respond = respond
+    done = await yard.cli("ask", "helper", "How many?")
+    assert (done.code, done.out.splitlines()[-1]) == (0, "There are 42.")
 
 
 async def test_an_interrupt_cancels_the_run(yard, model, store):

@@ -154,7 +154,7 @@ async def _chat_of(store: Store, session: str, bot: str) -> Chat:
 
 def _outcome(conversation: Conversation, run: str, state: RunState) -> dict[str, Any]:
     facts = conversation.facts
-    end = next((fact for fact in facts if isinstance(fact, RunEnded)), RunEnded(state=state))
+    end = next((f for f in reversed(facts) if isinstance(f, RunEnded)), RunEnded(state=state))
     answers = [fact.text for fact in facts if isinstance(fact, Replied) and fact.final]
     return {
         "bot": conversation.chat.bot,

@@ -3,17 +3,19 @@
 import asyncio
 import secrets
 
+from botyard.agent.state import result_id
 from botyard.agent.wording import approval_text
 from botyard.bots.bot import Bot
 from botyard.bots.project import Project
 from botyard.chat import Chat, Live, Person, RunState
-from botyard.events import Approval, Fact, RunEnded
+from botyard.events import Approval, CallEnded, Fact, Heard, RunEnded
 from botyard.gateway.buttons import press
 from botyard.gateway.intake import Refused, take
 from botyard.inputs import Cancel, Message
 from botyard.store.codec import decode
 from botyard.store.post import live_topic
 from botyard.store.store import Store
+from botyard.tools.builtin.delegation import DELEGATE
 from botyard_channels.terminal.keyboard import Keyboard
 from botyard_channels.terminal.screen import Screen
 
@@ -51,7 +53,9 @@ class Conversation:
         self.run = ""
         """The run that is being followed, if any."""
         self.facts: list[Fact] = []
-        """Those of the run that was followed last."""
+        """Those of the runs that were followed since the last message."""
+        self._delegated: set[str] = set()
+        """The ids of the results that other bots still owe."""
         self._shown = 0
 
     @property
@@ -65,20 +69,28 @@ class Conversation:
             self.session, self._shown = session, found.length if found else 0
 
     async def next_run(self) -> str:
-        """Waits for a run that began elsewhere, such as that of an approved proposal."""
-        while True:
-            for number, fact in await self._store.journal.wait(self.session, self._shown, 5):
-                if fact.run:
-                    return fact.run
-                self._shown = number
+        """Waits a while for a run that began elsewhere, such as that of an approved proposal."""
+        for number, fact in await self._store.journal.wait(self.session, self._shown, 5):
+            if fact.run:
+                return fact.run
+            self._show(number, fact)
+        return ""
 
-    async def send(self, text: str, run: str) -> RunState:
-        """Raises `Refused` for a message that is past a limit."""
+    async def send(self, text: str, run: str, *, to_the_end: bool = True) -> RunState:
+        """Raises `Refused` for a message that is past a limit.
+
+        With `to_the_end`, it also follows the runs that take up the results of delegated work.
+        """
+        self.facts, self._delegated = [], set()
         message = Message(run, self.person, text, "followup", attended=self._keyboard is not None)
         intake = await take(self.bot, self._store, self.chat, message, self.session)
         if intake.outcome in _REFUSALS:
             raise Refused(_REFUSALS[intake.outcome])
-        return await self.follow(run)
+        state = await self.follow(run)
+        while to_the_end and state == "done" and self._delegated:
+            if later := await self.next_run():
+                state = await self.follow(later)
+        return state
 
     async def cancel(self) -> None:
         stop = Cancel(new_id(), self.person, admin=True, run=self.run)
@@ -86,22 +98,30 @@ class Conversation:
 
     async def follow(self, run: str) -> RunState:
         """Shows the session until `run` has ended, or waits for a decision that nobody gives."""
-        self.run, self.facts = run, []
+        self.run = run
         topic = live_topic(self.chat.bot, self.chat.channel)
         try:
             with self._store.signals.listen(topic, self._on_live):
                 while True:
                     news = await self._store.journal.wait(self.session, self._shown, _QUIET_SECONDS)
-                    for self._shown, fact in news:
-                        self._screen.fact(fact)
-                        if fact.run == run:
-                            self.facts.append(fact)
-                            if isinstance(fact, RunEnded):
-                                return fact.state
+                    for number, fact in news:
+                        self._show(number, fact)
+                        if fact.run == run and isinstance(fact, RunEnded):
+                            return fact.state
                     if not news and (state := await self._when_idle()):
                         return state
         finally:
             self.run = ""
+
+    def _show(self, number: int, fact: Fact) -> None:
+        self._shown = number
+        self._screen.fact(fact)
+        if isinstance(fact, Heard):
+            self._delegated.discard(fact.message.id)
+        if self.run and fact.run == self.run:
+            self.facts.append(fact)
+            if isinstance(fact, CallEnded) and (fact.tool, fact.status) == (DELEGATE, "done"):
+                self._delegated.add(result_id(fact.call))
 
     def _on_live(self, text: str | None) -> None:
         if text and (live := decode(Live, text)).session == self.session:
@@ -115,9 +135,7 @@ class Conversation:
         if session is None or session.state != "waiting":
             return "cancelled"  # while it was still queued
         for approval in await self._store.approvals.pending():
-            callers = approval.lineage.sessions if approval.lineage else ()
-            holds_up = approval.run == session.run or self.session in callers
-            if holds_up and not await self._decide(approval):
+            if approval.run == session.run and not await self._decide(approval):
                 mend = f"botyard approvals approve {approval.id}"
                 self._screen.aside(f"The run waits for a decision: {mend}")
                 return "waiting"

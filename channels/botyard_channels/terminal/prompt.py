@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from typing import Any
 
 from botyard.gateway.channel import Incoming
 from botyard.gateway.commands import run_command
@@ -38,7 +39,10 @@ async def converse(
             screen.say((await run_command(conversation.bot, store, message)).text)
         elif line.strip():
             try:
-                if await conversation.send(line, new_id()) == "waiting":
+                if (
+                    await conversation.send(line, new_id(), to_the_end=not keyboard.is_tty)
+                    == "waiting"
+                ):
                     break
             except Refused as refusal:
                 screen.aside(str(refusal))
@@ -50,13 +54,17 @@ async def _next_line(
     conversation: Conversation, keyboard: Keyboard, screen: ChatScreen
 ) -> str | None:
     """Shows runs that begin elsewhere while it waits."""
+    line = keyboard.ready("> ")
     while True:
-        line, run = keyboard.ready("> "), asyncio.create_task(conversation.next_run())
+        run = asyncio.create_task(conversation.next_run())
+        either: list[asyncio.Future[Any]] = [line, run]
         try:
-            await asyncio.wait([line, run], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             run.cancel()
         if line.done():
             return keyboard.take()
-        screen.aside("")
-        await conversation.follow(run.result())
+        if run.result():
+            screen.aside("")
+            await conversation.follow(run.result())
+            line = keyboard.ready("> ")
