@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from botyard.bots.bot import Bot
 from botyard.bots.channel_settings import ChannelSettings, Exposure
 from botyard.chat import Person
 from botyard.gateway.channel import Plugin
@@ -14,28 +15,25 @@ if TYPE_CHECKING:
     from botyard.store.store import Store
 
 
-class WebSettings(ChannelSettings):
+class _Settings(ChannelSettings):
     implied: ClassVar[bool] = True
-    watched: ClassVar[bool] = True
     has_outbox: ClassVar[bool] = False
+
+    def verify(self, bot: Bot) -> None:
+        if self.allow or self.admins:
+            key = "allow" if self.allow else "admins"
+            raise ValueError(f"{key}: remove it; here `botyard keys` decides who gets in")
+
+
+class WebSettings(_Settings):
+    watched: ClassVar[bool] = True
 
     def role_of(self, person: Person) -> str:
         return "admin"
 
 
-class ApiSettings(ChannelSettings):
-    implied: ClassVar[bool] = True
-    has_outbox: ClassVar[bool] = False
-
+class ApiSettings(_Settings):
     exposure: Exposure = "auto"
-
-    def role_of(self, person: Person) -> None:
-        """A key's role is stored with it, and ends with it."""
-
-    def verify(self, bot: object) -> None:
-        if self.allow or self.admins:
-            key = "allow" if self.allow else "admins"
-            raise ValueError(f"{key}: a key has its own role; see `botyard keys create --help`")
 
 
 def _console(project: "Project", store: "Store") -> Sequence["BaseRoute"]:

@@ -1,6 +1,8 @@
 """The API's routes, behind one check of the key."""
 
+import asyncio
 from functools import partial
+from importlib import import_module
 
 from pydantic import ValidationError
 from starlette.applications import Starlette
@@ -79,9 +81,9 @@ class Api:
 
 class _Mcp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        from botyard_channels.web.api.mcp import serve
-
-        await serve(scope["caller"], scope, receive, send)
+        # The first import takes most of a second, for which the loop must not stand still.
+        mcp = await asyncio.to_thread(import_module, "botyard_channels.web.api.mcp")
+        await mcp.serve(scope["caller"], scope, receive, send)
 
 
 async def _serve(operation: Operation, request: Request) -> Response:

@@ -24,13 +24,17 @@ _WAIT = "Wait for the answer of a run that `ask` began."
 
 class _Patient(shapes.Shape):
     # Many clients give a call up after a minute.
-    timeout: float = Field(50, ge=0, le=600, description="Seconds to wait for the answer.")
+    timeout: float = Field(default=50, ge=0, le=600, description="Seconds to wait for the answer.")
 
 
 class Ask(_Patient):
     text: str
-    bot: str | None = Field(None, description="Needed for a new session if there are several.")
-    session: str | None = Field(None, description="Continues the session of an earlier answer.")
+    bot: str | None = Field(
+        default=None, description="Needed for a new session if there are several."
+    )
+    session: str | None = Field(
+        default=None, description="Continues the session of an earlier answer."
+    )
 
 
 class Wait(_Patient):

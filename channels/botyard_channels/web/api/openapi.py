@@ -40,7 +40,7 @@ class Operation:
 def document(operations: Sequence[Operation]) -> dict[str, Any]:
     bodies = [one.takes for one in operations if one.method == "POST"]
     answers = [one.gives for one in operations if not isinstance(one.gives, str)]
-    shapes = dict.fromkeys([*bodies, *answers, Error])
+    shapes: list[type[Shape]] = [*bodies, *answers, Error]
     _, schemas = models_json_schema([(shape, "validation") for shape in shapes], ref_template=_REF)
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:

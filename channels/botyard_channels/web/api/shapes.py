@@ -25,34 +25,40 @@ class Nothing(Shape):
 
 
 class NewSession(Shape):
-    bot: str | None = Field(None, description="Needed when the key reaches several bots.")
+    bot: str | None = Field(default=None, description="Needed when the key reaches several bots.")
 
 
 class SessionFilter(Shape):
     bot: str | None = None
-    limit: int = Field(50, ge=1, le=500)
-    offset: int = Field(0, ge=0)
+    limit: int = Field(default=50, ge=1, le=500)
+    offset: int = Field(default=0, ge=0)
 
 
 class NewMessage(Shape):
     text: str
     mode: Mode = Field(
-        "auto",
+        default="auto",
         description="`steer` joins the run at its next step, `followup` starts the next run, "
         "`inject` adds context and starts nothing. `auto` steers a run at work, else starts one.",
     )
 
 
 class Cancellation(Shape):
-    run: str = Field("", description="Only this run. By default, the one at work and all queued.")
+    run: str = Field(
+        default="", description="Only this run. By default, the one at work and all queued."
+    )
 
 
 class Patience(Shape):
-    timeout: float = Field(30, ge=0, le=600, description="Seconds after which it answers anyway.")
+    timeout: float = Field(
+        default=30, ge=0, le=600, description="Seconds after which it answers anyway."
+    )
 
 
 class Position(Shape):
-    after: int = Field(0, ge=0, description="An event's id. `Last-Event-ID` takes precedence.")
+    after: int = Field(
+        default=0, ge=0, description="An event's id. `Last-Event-ID` takes precedence."
+    )
 
 
 class Choice(Shape):
@@ -105,14 +111,18 @@ class Run(Shape):
     id: str
     session: str
     state: RunState
-    answer: str = Field("", description="Masked, unless the session is the key's own.")
-    reason: str = Field("", description="Why it stopped or failed, in one word.")
-    notice: str = Field("", description="What the runtime says about the end.")
-    receipt: str = Field("", description="The runtime's record of the writes that were tried.")
+    answer: str = Field(default="", description="Masked, unless the session is the key's own.")
+    reason: str = Field(default="", description="Why it stopped or failed, in one word.")
+    notice: str = Field(default="", description="What the runtime says about the end.")
+    receipt: str = Field(
+        default="", description="The runtime's record of the writes that were tried."
+    )
     calls: list[Call] = []
-    approvals: list[str] = Field([], description="The ids of its requests that are undecided.")
+    approvals: list[str] = Field(
+        default=[], description="The ids of its requests that are undecided."
+    )
     tokens: int = 0
-    usd: float | None = Field(0, description="Null when a model's price is unknown.")
+    usd: float | None = Field(default=0, description="Null when a model's price is unknown.")
 
 
 class Approval(Shape):
