@@ -55,3 +55,11 @@ async def yard(far_sides, tmp_path):
 @pytest.fixture
 async def store(yard):
     return await yard.store()
+
+
+@pytest.fixture
+def helper(yard, model, telegram):
+    from tests.support.helper import Helper
+
+    yield Helper(yard, model, telegram)
+    assert model.rejected == [], "every request must hold whole pairs and legal names"

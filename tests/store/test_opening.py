@@ -1,0 +1,86 @@
+import asyncio
+import os
+import signal
+
+import pytest
+import redis
+
+from botyard.errors import BotyardError
+from botyard.store.opening import open_store, risks
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import free_port, until
+
+
+async def server_pid(store):
+    info = await store.connection.execute("INFO", "server")
+    return int(info.partition("process_id:")[2].split()[0])
+
+
+@pytest.mark.parametrize("folder", ["home", "a folder with spaces/" + "long" * 30])
+async def test_commands_share_one_private_durable_server_and_the_last_stops_it(tmp_path, folder):
+    home = tmp_path / folder
+    async with open_store(home, None) as first:
+        async with open_store(home, None) as second:
+            assert await server_pid(first) == await server_pid(second)
+        await first.connection.execute("SET", "kept", "yes")
+        assert await risks(first) == []
+        assert await first.connection.execute("CONFIG", "GET", "port") == ["port", "0"]
+    with pytest.raises(redis.ConnectionError):
+        redis.Redis.from_url(first.connection.url, retry=None).ping()
+    async with open_store(home, None) as later:
+        assert await later.connection.execute("GET", "kept") == "yes"
+
+
+async def test_commands_that_start_together_open_the_data_once(tmp_path):
+    async def pid_seen(together):
+        async with open_store(tmp_path, None) as store:
+            await together.wait()
+            return await server_pid(store)
+
+    together = asyncio.Barrier(5)
+    assert len(set(await asyncio.gather(*(pid_seen(together) for _ in range(5))))) == 1
+
+
+async def test_a_killed_server_is_started_again_with_every_acknowledged_write(store):
+    await store.connection.execute("SET", "kept", "yes")
+    os.kill(await server_pid(store), signal.SIGKILL)
+
+    assert await store.connection.execute("GET", "kept") == "yes"
+
+
+async def test_a_newer_format_is_refused_untouched(yard, store, model):
+    yard.bot(model.toml)
+    await store.connection.execute("SET", "by:format", 2)
+
+    done = await yard.cli("run")
+
+    assert (done.code, "format 2" in done.err) == (2, True)
+    assert await store.connection.execute("KEYS", "*") == ["by:format"]
+    assert await store.connection.execute("GET", "by:format") == "2"
+
+
+async def test_an_outside_server_that_may_lose_data_is_warned_of(tmp_path, caplog):
+    async with RedisServer(tmp_path, appendonly="no", maxmemory_policy="allkeys-lru") as server:
+        async with open_store(tmp_path, server.url):
+            assert "evict" in caplog.text
+            assert "persist" in caplog.text
+
+
+async def test_an_outside_server_that_cannot_be_used_is_named_without_its_password(tmp_path):
+    async with RedisServer(tmp_path, requirepass="right") as server:
+        for url in (f"redis://:hunter2@127.0.0.1:{p}" for p in (server.port, free_port(), "x")):
+            with pytest.raises(BotyardError, match="BOTYARD_REDIS_URL") as raised:
+                await open_store(tmp_path, url).__aenter__()
+            assert "hunter2" not in str(raised.value)
+
+
+async def test_writes_wait_while_the_server_is_out_of_memory(store):
+    await store.connection.execute("CONFIG", "SET", "maxmemory", 1)
+    writing = asyncio.ensure_future(store.apply([("SET", "a", 1), ("SET", "b", 2)]))
+    await until(lambda: store.connection.trouble)
+    assert (writing.done(), await store.connection.execute("EXISTS", "a", "b")) == (False, 0)
+
+    await store.connection.execute("CONFIG", "SET", "maxmemory", 0)
+    await writing
+
+    assert await store.connection.execute("MGET", "a", "b") == ["1", "2"]
