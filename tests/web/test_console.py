@@ -183,7 +183,7 @@ async def test_the_overview_names_what_is_wrong(serve, yard):
 
     async def broken():
         page = text_of(await console.page("/"))
-        return "limts" in page and page
+        return "limts" in page and "not connected yet" not in page and page
 
     page = await until(broken)
     assert "helper degraded" in page and "modelless unhealthy" in page
