@@ -4,14 +4,14 @@ from botyard.bots.bot import Bot
 from botyard.chat import Chat, Person
 from botyard.events import RunStarted
 from botyard.gateway.channel import Answer
-from botyard.gateway.people import name_of, role_now, scrubbed
+from botyard.gateway.people import name_of, scrubbed
 from botyard.inputs import Decision
 from botyard.store.store import Store
 from botyard.tools.policy import may_approve
 
 
 async def press(bot: Bot, store: Store, chat: Chat, person: Person, data: str) -> Answer:
-    role = await role_now(bot, store, person)
+    role = await store.members.role_of(bot, person)
     if role is None:
         return Answer("You are not allowed to use this bot.")
     action, _, target = bot.secrets.scrub(data).partition(":")

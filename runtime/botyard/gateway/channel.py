@@ -120,7 +120,7 @@ class Host(Protocol):
     async def press(self, chat: Chat, person: Person, data: str) -> Answer: ...
 
     async def move(self, old: Chat, new: Chat) -> None:
-        """The platform gave a chat a new id. Its session, memory and topics follow."""
+        """The platform gave a chat a new id. Its session and its memory follow."""
 
     async def recall(self, key: str) -> str | None:
         """A note that the channel stored with `keep`, such as an offset."""
@@ -199,6 +199,11 @@ class Plugin:
     """The table's own keys that the channel reads from `host.bot` each time it needs them.
 
     A change to any other of its own keys restarts the channel.
+    """
+    local_groups: bool = False
+    """`Person.groups` holds only the group that the person writes in, not all that they are in.
+
+    Each run then keeps the groups that it began with, whatever its person writes elsewhere.
     """
     announce: "Callable[[Project, Store, str], Awaitable[str]] | None" = None
     """Given the gateway's address, a line to print at start."""

@@ -63,7 +63,7 @@ class Gateway:
                 if plugin.open and settings.off:
                     off[bot.name, name] = settings.off
                 elif plugin.open:
-                    route = Route(self._project, self._store, bot, name, plugin.open)
+                    route = Route(self._project, self._store, bot, name, plugin)
                     wanted[bot.name, name] = route, _connection(plugin, settings)
         for key, reason in off.items() - self._off.items():
             log.warning("%s:%s is off: %s", *key, reason)

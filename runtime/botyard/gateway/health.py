@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from botyard.bots.bot import Bot
 from botyard.bots.project import Project
 from botyard.gateway.channel import Plugin
+from botyard.store.routes import is_held
 from botyard.store.store import Store
+from botyard.store.workers import worker_hosts
 
 _STORE_SECONDS = 2
 
@@ -45,6 +47,11 @@ async def findings(project: Project, store: Store, plugins: Mapping[str, Plugin]
     return [Finding("", "store", True, "", vital=True), *found, *broken]
 
 
+async def worker_finding(store: Store, host: str) -> Finding:
+    alive = host in await worker_hosts(store.connection)
+    return Finding("", "worker", alive, "" if alive else f"none is alive on {host}", vital=True)
+
+
 async def _of_bot(
     project: Project, store: Store, plugins: Mapping[str, Plugin], bot: Bot
 ) -> list[Finding]:
@@ -55,6 +62,8 @@ async def _of_bot(
             continue
         if settings.off:
             found.append(Finding(bot.name, name, False, f"off: {settings.off}", vital=False))
+        elif not await is_held(store.connection, bot.name, name):
+            found.append(Finding(bot.name, name, False, "no gateway is running it", vital=True))
         elif report := reports.get(name):
             found.append(Finding(bot.name, name, report.ok, report.detail, vital=True))
         else:

@@ -1,5 +1,6 @@
 """The gateway as one channel of one bot sees it."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Sequence
@@ -8,9 +9,9 @@ from botyard.bots.bot import Bot
 from botyard.bots.project import Project
 from botyard.chat import Chat, Person
 from botyard.gateway import buttons, intake
-from botyard.gateway.channel import Answer, Incoming
+from botyard.gateway.channel import Answer, Incoming, Plugin
 from botyard.gateway.commands import COMMANDS, run_command
-from botyard.gateway.people import role_now
+from botyard.gateway.people import record_groups
 from botyard.gateway.tenure import Tenure
 from botyard.store.chats import Chats
 from botyard.store.routes import Notes
@@ -23,8 +24,15 @@ class ChannelHost:
     """With a `tenure`, nothing is taken in or acknowledged while the route may be another's."""
 
     def __init__(
-        self, project: Project, store: Store, bot: Bot, channel: str, tenure: Tenure | None = None
+        self,
+        project: Project,
+        store: Store,
+        bot: Bot,
+        channel: str,
+        plugin: Plugin,
+        tenure: Tenure | None = None,
     ) -> None:
+        self._follows_groups = not plugin.local_groups
         self._project, self._bot, self._channel, self._tenure = project, bot, channel, tenure
         self.store = store
         self.commands = [(name, command.description) for name, command in COMMANDS.items()]
@@ -41,20 +49,20 @@ class ChannelHost:
         return self._bot
 
     async def receive(self, messages: Sequence[Incoming]) -> None:
-        await self._confirm()
+        await self._meet(*(message.person for message in messages))
         await intake.receive(self.bot, self.store, messages)
         await self._confirm()
 
     async def admits(self, person: Person) -> bool:
-        await self._confirm()
-        return await role_now(self.bot, self.store, person) is not None
+        await self._meet(person)
+        return await self.store.members.role_of(self.bot, person) is not None
 
     async def command(self, message: Incoming) -> Answer:
-        await self._confirm()
+        await self._meet(message.person)
         return await run_command(self.bot, self.store, message)
 
     async def press(self, chat: Chat, person: Person, data: str) -> Answer:
-        await self._confirm()
+        await self._meet(person)
         return await buttons.press(self.bot, self.store, chat, person, data)
 
     async def move(self, old: Chat, new: Chat) -> None:
@@ -85,6 +93,12 @@ class ChannelHost:
             log.warning("%s:%s: %s", self._bot.name, self._channel, problem)
         self._problem = problem
         await self.store.status.report(self._bot.name, self._channel, problem, valid_for=0)
+
+    async def _meet(self, *people: Person) -> None:
+        await self._confirm()
+        if self._follows_groups:
+            latest = {person.id: person for person in people}.values()
+            await asyncio.gather(*(record_groups(self.bot, self.store, one) for one in latest))
 
     async def _confirm(self) -> None:
         if self._tenure:

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from botyard.bots.project import Project
 from botyard.gateway.channel import Plugin
@@ -22,12 +22,14 @@ from botyard.store.store import Store
 
 HOOK_BYTES = 1_000_000
 _HOOK_SECONDS = 50
+_LEAVING_SECONDS = 1
 
 
 class Site:
     def __init__(self, project: Project, store: Store, plugins: Mapping[str, Plugin]) -> None:
         self._project, self._store, self._plugins = project, store, plugins
         self._hosts: dict[tuple[str, str], ChannelHost] = {}
+        self._requests: set[asyncio.Timeout] = set()
         hooks = [
             Route(path, self._hook, methods=["POST"], max_body_size=HOOK_BYTES)
             for path in ("/hooks/{bot}/{channel}", "/hooks/{bot}/{channel}/{rest:path}")
@@ -36,7 +38,34 @@ class Site:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         own = scope["path"] == "/healthz" or scope["path"].startswith("/hooks/")
-        await (self._own if own else self._pages)(scope, receive, send)
+        last: Message | None = None
+
+        async def noting(message: Message) -> None:
+            nonlocal last
+            last = message
+            await send(message)
+
+        deadline = asyncio.timeout(None)
+        try:
+            async with deadline:
+                self._requests.add(deadline)
+                await (self._own if own else self._pages)(scope, receive, noting)
+        except ClientDisconnect:
+            pass
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            if last is None:
+                await _error(503, "the gateway is stopping")(scope, receive, send)
+            elif last["type"] == "http.response.start" or last.get("more_body"):
+                await send({"type": "http.response.body"})
+        finally:
+            self._requests.discard(deadline)
+
+    def leave(self) -> None:
+        """Ends the requests that would outlast the gateway, such as event streams."""
+        for deadline in self._requests:
+            deadline.reschedule(asyncio.get_running_loop().time() + _LEAVING_SECONDS)
 
     @cached_property
     def _pages(self) -> Starlette:
@@ -55,17 +84,18 @@ class Site:
         name = request.path_params["channel"]
         if not bot or name not in bot.channels or bot.channels[name].off:
             return _error(404, "there is no such hook")
-        if not (webhook := self._plugins[name].webhook):
+        plugin = self._plugins[name]
+        if not plugin.webhook:
             return _error(404, "there is no such hook")
         if (bot.name, name) not in self._hosts:
-            self._hosts[bot.name, name] = ChannelHost(self._project, self._store, bot, name)
+            self._hosts[bot.name, name] = ChannelHost(self._project, self._store, bot, name, plugin)
         host = self._hosts[bot.name, name]
         try:
             async with asyncio.timeout(_HOOK_SECONDS):
                 await request.body()
                 if self._store.connection.trouble:
                     raise TimeoutError
-                return await webhook(host, request, request.path_params.get("rest", ""))
+                return await plugin.webhook(host, request, request.path_params.get("rest", ""))
         except TimeoutError:
             return _error(503, "it cannot be stored now; send it again later")
 
@@ -97,12 +127,13 @@ async def serve(site: Site, listener: socket.socket) -> None:
         ws="none",
         log_config=None,
         access_log=False,
-        timeout_graceful_shutdown=1,
+        timeout_graceful_shutdown=2 * _LEAVING_SECONDS,
     )
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
         await asyncio.shield(serving)
     finally:
+        site.leave()
         server.leaving.set()
         await serving

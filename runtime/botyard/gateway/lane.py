@@ -100,18 +100,17 @@ class Lane:
         message, number = entry.message, entry.parts_sent
         if (blocked := self._blocked_until - time.monotonic()) > 0:
             await asyncio.sleep(blocked)
-        await self._chat_window(message.chat).wait()
-        await self._bot_window.wait()
-        await self._tenure.confirm()
-        with self._flight():
-            try:
-                async with asyncio.timeout(_SEND_SECONDS):
-                    key = derive_id(message.chat.key, message.id, number)
-                    await self._channel.send(message.chat, parts[number], key, entry.replacing)
-            except Exception as error:
-                return await self._failed(entry, error)
-            self._failures = 0
-            return await self._outbox.sent(entry, len(parts))
+        key = derive_id(message.chat.key, message.id, number)
+        async with self._chat_window(message.chat).turn(), self._bot_window.turn():
+            await self._tenure.confirm()
+            with self._flight():
+                try:
+                    async with asyncio.timeout(_SEND_SECONDS):
+                        await self._channel.send(message.chat, parts[number], key, entry.replacing)
+                except Exception as error:
+                    return await self._failed(entry, error)
+                self._failures = 0
+                return await self._outbox.sent(entry, len(parts))
 
     async def _failed(self, entry: Entry, error: Exception) -> Entry | None:
         if isinstance(error, Undeliverable) or await self._outbox.failing() >= GIVE_UP_SECONDS:
@@ -142,14 +141,12 @@ class Lane:
             return
         if news and window.spare:
             self._next_sign = now + max(_PREVIEW_GAP, window.seconds / 2)
-            await window.wait()
-            await self._bot_window.wait()
-            with self._flight():
-                await self._preview(live, stage)
+            async with window.turn(), self._bot_window.turn():
+                with self._flight():
+                    await self._preview(live, stage)
         elif now >= self._next_typing:
             self._next_typing = now + _TYPING_GAP
             self._stop_typing()
-            await self._bot_window.wait()
             self._typing = asyncio.create_task(self._type(live.chat))
 
     async def _preview(self, live: Live, stage: Stage) -> None:
@@ -170,7 +167,8 @@ class Lane:
 
     async def _type(self, chat: Chat) -> None:
         with suppress(Exception):
-            await cast(Previews, self._channel).typing(chat)
+            async with self._bot_window.turn():
+                await cast(Previews, self._channel).typing(chat)
 
     def _stop_typing(self) -> None:
         if self._typing:

@@ -1,6 +1,5 @@
-"""Who is at the door: a person's role, and what a stranger is told."""
+"""Who is at the door: their groups and name, and what a stranger is told."""
 
-import asyncio
 import math
 import time
 from dataclasses import replace
@@ -12,15 +11,10 @@ from botyard.store.pairing import Pairings
 from botyard.store.store import Store
 
 
-async def role_now(bot: Bot, store: Store, person: Person) -> str | None:
-    """The role of someone who has just acted. Their groups are recorded for later checks."""
-    known, role = await asyncio.gather(
-        Chats(store.connection).groups_of(bot.name, person), store.members.role_of(bot, person)
-    )
-    if set(known) == set(person.groups):
-        return role
-    await store.apply([store.members.regrouping(bot.name, person)])
-    return await store.members.role_of(bot, person)
+async def record_groups(bot: Bot, store: Store, person: Person) -> None:
+    """Keeps the groups of someone who has just acted, for the checks of their earlier runs too."""
+    if set(await Chats(store.connection).groups_of(bot.name, person)) != set(person.groups):
+        await store.apply([store.members.regrouping(bot.name, person)])
 
 
 def scrubbed(bot: Bot, person: Person) -> Person:

@@ -3,14 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from botyard.bots.bot import Bot
 from botyard.bots.project import Project
 from botyard.errors import describe
-from botyard.gateway.channel import Channel, Host, Misconfigured
+from botyard.gateway.channel import Misconfigured, Plugin
 from botyard.gateway.delivery import Delivery
 from botyard.gateway.host import ChannelHost
 from botyard.gateway.tasks import backoff, stop
@@ -27,16 +25,9 @@ _GOODBYE_SECONDS = 1
 
 
 class Route:
-    def __init__(
-        self,
-        project: Project,
-        store: Store,
-        bot: Bot,
-        name: str,
-        open_channel: Callable[[Host], Channel[Any]],
-    ) -> None:
+    def __init__(self, project: Project, store: Store, bot: Bot, name: str, plugin: Plugin) -> None:
         self._project, self._store, self._bot, self._name = project, store, bot, name
-        self._open = open_channel
+        self._plugin = plugin
 
     async def run(self, seat: str) -> None:
         first = True
@@ -53,7 +44,7 @@ class Route:
             first = False
 
     async def _hold(self, tenure: Tenure) -> None:
-        host = ChannelHost(self._project, self._store, self._bot, self._name, tenure)
+        host = ChannelHost(self._project, self._store, self._bot, self._name, self._plugin, tenure)
         keeping = asyncio.create_task(tenure.keep())
         working = asyncio.create_task(self._reconnect(host, tenure))
         try:
@@ -70,13 +61,11 @@ class Route:
         with suppress(Exception):  # the lease runs out by itself
             async with asyncio.timeout(_GOODBYE_SECONDS):
                 if tenure.certain:
-                    problem = "no gateway is running it"
-                    await self._store.status.report(
-                        self._bot.name, self._name, problem, valid_for=0
-                    )
+                    await self._store.status.retire(self._bot.name, self._name)
                 await tenure.lease.release()
 
     async def _reconnect(self, host: ChannelHost, tenure: Tenure) -> None:
+        await self._store.status.retire(self._bot.name, self._name)  # a dead holder's last word
         failures = 0
         while True:
             await tenure.confirm()
@@ -94,7 +83,8 @@ class Route:
 
     async def _connect(self, host: ChannelHost, tenure: Tenure) -> None:
         """Ends only by raising."""
-        channel, ready = self._open(host), asyncio.Event()
+        assert self._plugin.open
+        channel, ready = self._plugin.open(host), asyncio.Event()
         delivery = Delivery(host, self._name, channel, tenure)
         receiving = asyncio.create_task(channel.run(ready.set))
         sending = asyncio.create_task(delivery.run(ready))

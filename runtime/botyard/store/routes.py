@@ -13,6 +13,10 @@ class RouteLost(Exception):
     """Another gateway has the route now."""
 
 
+async def is_held(connection: Connection, bot: str, channel: str) -> bool:
+    return bool(await connection.call("route_is_held", f"{bot}:{channel}", script=ROUTES))
+
+
 class RouteLease:
     """One claim to a route. Once lost or released, it is not used again."""
 

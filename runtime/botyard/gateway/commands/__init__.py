@@ -9,7 +9,7 @@ from botyard.errors import did_you_mean
 from botyard.gateway.channel import Answer, Incoming
 from botyard.gateway.commands import access, control, reports
 from botyard.gateway.commands.request import Request, Result
-from botyard.gateway.people import pairing_offer, role_now, scrubbed
+from botyard.gateway.people import pairing_offer, scrubbed
 from botyard.store.connection import once
 from botyard.store.post import posting
 from botyard.store.store import Store
@@ -56,7 +56,7 @@ def input_id(message: Incoming) -> str:
 
 async def run_command(bot: Bot, store: Store, message: Incoming) -> Answer:
     """Runs a command and returns its answer. The same `message.key` again has no more effect."""
-    role = await role_now(bot, store, message.person)
+    role = await store.members.role_of(bot, message.person)
     if role is None:
         offer = await pairing_offer(bot, store, message.chat, message.person)
         return Answer(offer or "This bot is private.")

@@ -35,6 +35,8 @@ async def usage(request: Request) -> Result:
 
 
 def _spend(amount: Amount, cap: float) -> str:
+    if amount.tokens and not amount.usd:  # the model is free, or its price is unknown
+        return f"{amount.tokens:,} tokens"
     return f"{amount.tokens:,} tokens, ${amount.usd:.4f} of ${cap:.2f}"
 
 

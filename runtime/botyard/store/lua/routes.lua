@@ -31,6 +31,10 @@ function P.release_route(route, holder)
   return call('PUBLISH', 'by:vacant:' .. route, '')
 end
 
+function P.route_is_held(route)
+  return now() < tonumber(call('HGET', route_key(route), 'ends') or 0)
+end
+
 -- An empty `holder` needs no lease.
 function P.keep_note(route, holder, key, value)
   if holder ~= '' and not has_route(route, holder) then return 0 end
