@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 from pathlib import Path
@@ -79,7 +80,7 @@ async def test_the_prefix_is_byte_identical_from_step_to_step_and_message_to_mes
 
     requests = helper.model.requests
     assert len({prefix(body) for body in requests}) == 1
-    for earlier, later in zip(requests, requests[1:], strict=False):
+    for earlier, later in itertools.pairwise(requests):
         assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
 
 

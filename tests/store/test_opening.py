@@ -60,10 +60,10 @@ async def test_a_newer_format_is_refused_untouched(yard, store, model):
 
 
 async def test_an_outside_server_that_may_lose_data_is_warned_of(tmp_path, caplog):
-    async with RedisServer(tmp_path, appendonly="no", maxmemory_policy="allkeys-lru") as server:
-        async with open_store(tmp_path, server.url):
-            assert "evict" in caplog.text
-            assert "persist" in caplog.text
+    server = RedisServer(tmp_path, appendonly="no", maxmemory_policy="allkeys-lru")
+    async with server, open_store(tmp_path, server.url):
+        assert "evict" in caplog.text
+        assert "persist" in caplog.text
 
 
 async def test_an_outside_server_that_cannot_be_used_is_named_without_its_password(tmp_path):

@@ -136,10 +136,11 @@ class Yard:
             serving(project, store, gateway=gateway, worker=worker)
         )
 
-    async def close(self):
+    async def close(self, quiet=False):
         for service in self._services:
             await service.kill()
-            print(f"--- {service.process.args[1:]}\n{service.log}")
+            if not quiet:
+                print(f"--- {service.process.args[1:]}\n{service.log}")
         await self._stack.aclose()
         if (self.home / "store").exists():  # the last to leave stops an orphaned server
             from botyard.store.embedded import EmbeddedServer

@@ -1,0 +1,140 @@
+"""How Botyard grows: with chats, with stored data, with a session's length and with workers.
+
+python -m benchmarks.scale [crowd] [growth] [length] [workers] [saturation]
+"""
+
+import asyncio
+import sys
+from statistics import median
+
+import uvloop
+
+from benchmarks.rig import Rig, machine, rig
+from tests.support.crm import crm_server, offer
+from tests.support.model import say
+from tests.support.waiting import until
+
+
+async def crowd() -> None:
+    async with rig() as bench:
+        bench.define()
+        bench.yard.start()
+        await bench.turn(1)
+        burst = await bench.burst(range(10_000, 15_000), 5)
+    print(
+        f"5,000 chats at once, 5 s model: all answered in {burst.seconds:.1f} s, "
+        f"at most {burst.peak_mb:.0f} MB, {burst.cpu_ms_per_turn:.1f} ms of CPU a turn"
+    )
+
+
+async def growth() -> None:
+    """Every turn is in another session, so each session's history is met anew."""
+    costs = []
+    for times in (1, 10):
+        sessions, turns, tools, skills = 100 * times, 5 * times, 20 * times, 10 * times
+        async with rig() as bench:
+            _equip(bench, tools, skills)
+            bench.yard.start()
+            groups = [range(first, first + 100) for first in range(1000, 1000 + sessions, 100)]
+            for _ in range(turns):
+                await asyncio.gather(*(bench.turn(chat) for group in groups for chat in group))
+                bench.telegram.calls.clear()
+            bursts = [await bench.burst(group, 1) for group in (groups * 3)[:10]]
+        costs.append(sum(burst.cpu_ms_per_turn for burst in bursts) / len(bursts))
+        print(
+            f"{sessions} sessions of {2 * turns} messages, {tools} tools, {skills} skills: "
+            f"{costs[-1]:.2f} ms of CPU a turn"
+        )
+    print(f"Ten times everything: {costs[1] / costs[0]:.2f} times the CPU")
+
+
+def _equip(bench: Rig, tools: int, skills: int) -> None:
+    schema = {"type": "object", "properties": {f"p{n}": {"type": "string"} for n in range(20)}}
+    tool = {"description": "Does a thing. " * 30, "inputSchema": schema}
+    offer(bench.folder / "crm", [{**tool, "name": f"thing_{n}"} for n in range(tools - 12)])
+    for n in range(skills):
+        text = f"---\ndescription: Knows about topic {n}.\n---\n{'Do it well. ' * 200}"
+        bench.yard.write(f"skills/topic-{n}/SKILL.md", text)
+    bench.define(servers={"crm": crm_server(bench.folder / "crm")})
+
+
+async def length() -> None:
+    """Long messages, so that 100 of them already pass the threshold for a summary."""
+    async with rig() as bench:
+        bench.model.respond = lambda body: bench.answer(body) if "tools" in body else say("Summary")
+        bench.define()
+        bench.yard.start()
+        messages = 0
+        for start in (100, 1000, 10_000):
+            for measured in (False, True):
+                cpu = bench.cpu_seconds()
+                for _ in range(200 if measured else (start - messages) // 2):
+                    await bench.turn(1, padding=" word" * 1000)
+                    messages += 2
+            cpu_ms = (bench.cpu_seconds() - cpu) * 1000 / 200
+            print(f"The 200 turns after message {start:,}: {cpu_ms:.1f} ms of CPU a turn")
+
+
+async def workers() -> None:
+    rates = {}
+    for count in (1, 2, 4):
+        async with rig() as bench:
+            bench.define()
+            bench.yard.start("gateway")
+            for _ in range(count):
+                bench.yard.start("worker", "--concurrency", "100")
+            store = await bench.yard.store()
+
+            async def all_there(store=store, count=count):
+                return (await store.queue.backlog()).workers == count
+
+            await until(all_there)
+            await bench.burst(range(1, 100 * count + 1), 2)
+            chats = range(10_000, 10_000 + 500 * count)
+            rates[count] = len(chats) / (await bench.burst(chats, 5)).seconds
+        share = rates[count] / (count * rates[1])
+        print(
+            f"{count} workers of 100 runs, 5 s model: {rates[count]:.1f} turns/s, {share:.0%} of linear"
+        )
+
+
+async def saturation() -> None:
+    """An instant model and a full queue: what each process spends, and so what it can carry."""
+    async with rig() as bench:
+        bench.define()
+        store = await bench.yard.store()
+        parts = {name: bench.yard.start(name).process.pid for name in ("gateway", "worker")}
+        await bench.burst(range(1, 201), 0)
+        parts["store"] = next(p.pid for p in bench.processes if p.pid not in parts.values())
+
+        async def counters() -> dict[str, float]:
+            info = await store.connection.execute("INFO")
+            stats = dict(line.partition(":")[::2] for line in info.splitlines())
+            cpu = {p.pid: sum(p.cpu_times()[:4]) * 1000 for p in bench.processes}
+            return {
+                **{name: cpu[pid] for name, pid in parts.items()},
+                "commands": int(stats["total_commands_processed"]),
+                "bytes": int(stats["used_memory"]),
+            }
+
+        before, rounds = await counters(), []
+        for n in range(1, 6):
+            rounds.append(await bench.burst(range(1000 * n, 1000 * n + 1000), 0))
+        each = {name: (value - before[name]) / 5000 for name, value in (await counters()).items()}
+    print(f"All on this machine: {1000 / median(r.seconds for r in rounds):.0f} turns/s")
+    for name in parts:
+        print(
+            f"{name}: {each[name]:.2f} ms a turn, so one core carries {1000 / each[name]:.0f} turns/s"
+        )
+    print(
+        f"The store runs {each['commands']:.0f} commands, and keeps {each['bytes']:.0f} bytes, for a new chat's turn"
+    )
+
+
+if __name__ == "__main__":
+    known = {one.__name__: one for one in (crowd, growth, length, workers, saturation)}
+    if set(sys.argv[1:]) - set(known):
+        sys.exit(__doc__)
+    print(machine())
+    for name in sys.argv[1:] or known:
+        uvloop.run(known[name]())
