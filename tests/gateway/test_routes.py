@@ -39,6 +39,14 @@ async def test_a_lease_has_one_holder_and_fences_the_last(store):
     assert await notes.get("offset") == "1"
 
 
+async def test_after_an_outage_the_holder_renews_before_a_standby_may_take_over(store):
+    holder, standby = (RouteLease(store.connection, "helper", "telegram") for _ in range(2))
+    assert await holder.take("one", succeed=True)
+    await store.connection.execute("HSET", "by:route:helper:telegram", "ends", time.time() - 60)
+    assert not await standby.take("two", succeed=True)
+    assert await holder.renew()
+
+
 async def test_bots_come_and_go_and_only_a_new_connection_restarts(
     serve, yard, ask, model, telegram
 ):

@@ -23,7 +23,7 @@ from botyard.store.store import Store
 
 app = typer.Typer(help="See, retry or drop messages that could not be delivered.")
 
-IdsArgument = Annotated[list[str] | None, typer.Argument(metavar="[ID]...")]
+IdsArgument = Annotated[list[str] | None, typer.Argument(help="As the list shows them.")]
 AllOption = Annotated[bool, typer.Option("--all", help="Every undelivered message.")]
 
 

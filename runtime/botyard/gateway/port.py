@@ -18,7 +18,7 @@ def listen(env: Mapping[str, str]) -> socket.socket:
     port = int(given or DEFAULT_PORT)
     while True:
         try:
-            return socket.create_server((host, port), family=family, backlog=2048)
+            listener = socket.create_server((host, port), family=family, backlog=2048)
         except OSError as error:
             if error.errno not in (errno.EADDRINUSE, errno.EACCES):
                 raise ConfigError(
@@ -28,6 +28,10 @@ def listen(env: Mapping[str, str]) -> socket.socket:
                 why = "is in use" if error.errno == errno.EADDRINUSE else "is not open to this user"
                 raise ConfigError(f"BOTYARD_PORT: port {port} {why}; choose another") from None
             port = 0
+        else:
+            # Connections inherit this. Without it, each answer on a kept connection waits 40 ms.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
 
 
 def url_of(listener: socket.socket) -> str:
