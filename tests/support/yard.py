@@ -75,7 +75,7 @@ class Yard:
         self.home = root / ".botyard"
         self.env = {}
         """Added to the environment of every command, which holds no key of the machine's."""
-        self._services = []
+        self.services = []
         self._stack = contextlib.AsyncExitStack()
         self._store = None
         (root / "bots").mkdir(parents=True, exist_ok=True)
@@ -101,9 +101,9 @@ class Yard:
 
     def start(self, *args, **env):
         """Starts `botyard run`, or the command in `args`."""
-        log_file = self.root / f"service-{len(self._services)}.log"
+        log_file = self.root / f"service-{len(self.services)}.log"
         service = Service(args or ["run"], self.root, self.environment(**env), log_file)
-        self._services.append(service)
+        self.services.append(service)
         return service
 
     async def cli(self, *args, stdin="", **env):
@@ -137,7 +137,7 @@ class Yard:
         )
 
     async def close(self, quiet=False):
-        for service in self._services:
+        for service in self.services:
             await service.kill()
             if not quiet:
                 print(f"--- {service.process.args[1:]}\n{service.log}")
