@@ -62,11 +62,15 @@ async def serving(
             front = Gateway(project, store, plugins())
             halves.append(_run_until_exit(stack, front.run()))
         if worker:
+            from botyard.worker.retention import keep_retention
             from botyard.worker.worker import Worker
             from botyard.worker.workshop import Workshop
 
             workshop = Workshop(project, store, tool_sources())
             stack.push_async_callback(workshop.close)
+            halves.append(_run_until_exit(stack, workshop.report()))
+            if not only_job:
+                halves.append(_run_until_exit(stack, keep_retention(project, store)))
             back = Worker(workshop, store, concurrency)
             halves.append(_run_until_exit(stack, back.run(only_job), back.stop))
         yield Serving(project, store, front, tuple(halves))

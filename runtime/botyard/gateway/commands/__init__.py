@@ -7,7 +7,7 @@ from botyard.bots.bot import Bot
 from botyard.chat import Outgoing, derive_id
 from botyard.errors import did_you_mean
 from botyard.gateway.channel import Answer, Incoming
-from botyard.gateway.commands import access, control, reports
+from botyard.gateway.commands import access, control, privacy, reports
 from botyard.gateway.commands.request import Request, Result
 from botyard.gateway.people import pairing_offer, scrubbed
 from botyard.store.connection import once
@@ -42,6 +42,8 @@ COMMANDS = {
     "tools": Command("List the tools that you can use", access.tools),
     "skills": Command("List the bot's skills", reports.skills),
     "trace": Command("Show your last run, step by step", reports.trace),
+    "memory": Command("Show what is held about you", privacy.memory),
+    "erase": Command("Erase what is held about you", privacy.erase),
     "grant": Command("Let a person use a private tool", access.grant, lambda r: r.admin),
     "revoke": Command("Take a private tool away again", access.revoke, lambda r: r.admin),
     "takeover": Command("Answer in the bot's place", control.takeover, control.may_take_over),
