@@ -93,9 +93,7 @@ async def workers() -> None:
             chats = range(10_000, 10_000 + 500 * count)
             rates[count] = len(chats) / (await bench.burst(chats, 5)).seconds
         share = rates[count] / (count * rates[1])
-        print(
-            f"{count} workers of 100 runs, 5 s model: {rates[count]:.1f} turns/s, {share:.0%} of linear"
-        )
+        print(f"{count} workers of 100 runs: {rates[count]:.1f} turns/s, {share:.0%} of linear")
 
 
 async def saturation() -> None:
@@ -123,12 +121,8 @@ async def saturation() -> None:
         each = {name: (value - before[name]) / 5000 for name, value in (await counters()).items()}
     print(f"All on this machine: {1000 / median(r.seconds for r in rounds):.0f} turns/s")
     for name in parts:
-        print(
-            f"{name}: {each[name]:.2f} ms a turn, so one core carries {1000 / each[name]:.0f} turns/s"
-        )
-    print(
-        f"The store runs {each['commands']:.0f} commands, and keeps {each['bytes']:.0f} bytes, for a new chat's turn"
-    )
+        print(f"{name}: {each[name]:.2f} ms a turn, {1000 / each[name]:.0f} turns/s a core")
+    print(f"A new chat's turn: {each['commands']:.0f} commands, {each['bytes']:.0f} bytes stored")
 
 
 if __name__ == "__main__":

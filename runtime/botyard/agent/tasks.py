@@ -30,7 +30,7 @@ async def advance_task(scene: Scene, workshop: Workshop) -> bool:
     elif last and last.status != "done":
         notice = f"The call of {last.tool} ended as {last.status}: {last.text[:500]}"
         await end_run(scene, workshop, "failed", "call", notice=notice)
-    elif last and task.gate and len(run.ended) == 1 and derive_id(last.text) == task.gate_seen:
+    elif last and task.gate and len(run.ended) == 1 and _is_unchanged(last.text, task.gate_seen):
         await end_run(scene, workshop, "done", "unchanged")
     elif (done := len(run.steps)) < len(fixed):  # one at a time: a failure stops the rest
         await scene.log.record([fixed_step(run.id, done, fixed[done])])
@@ -40,6 +40,11 @@ async def advance_task(scene: Scene, workshop: Workshop) -> bool:
     else:
         return False
     return True
+
+
+def _is_unchanged(result: str, seen: str) -> bool:
+    """A gate's first result is news unless it is empty."""
+    return derive_id(result) == seen if seen else result.strip() in ("", "[]")
 
 
 def fit_output(text: str, schema: dict[str, Any]) -> str:

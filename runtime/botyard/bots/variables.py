@@ -66,8 +66,8 @@ class Variables:
         """The variables in `text` that have neither a value nor a default."""
         return [
             name
-            for escaped, name, default in _VARIABLE.findall(text)
-            if _NAME.fullmatch(name) and not (escaped or default or self._env.get(name))
+            for escaped, name, default in (found.groups() for found in _VARIABLE.finditer(text))
+            if _NAME.fullmatch(name) and default is None and not (escaped or self._env.get(name))
         ]
 
     def _value(self, found: re.Match[str], key: str) -> str:

@@ -44,12 +44,12 @@ def _serve(folder: Path, *, gateway: bool, worker: bool, concurrency: int = CONC
     project = load_project(folder)
     if not project.bots:
         raise ConfigError(f"{project.root / 'bots'} holds no bot; make one with `botyard init`")
-    if worker and _lacking_models(project) and sys.stdin.isatty() and sys.stdout.isatty():
+    if worker and _lacking_model(project) and sys.stdin.isatty() and sys.stdout.isatty():
         from botyard.cli.first_model import ask_for_model
 
         project = load_project(folder) if ask_for_model(project) else project
     set_up_logs(project, "INFO")
-    for sentence in _lacking_models(project) if worker else ():
+    if worker and (sentence := _lacking_model(project)):
         log.warning("%s", sentence)
     _allow_many_connections()
 
@@ -73,11 +73,10 @@ def _serve(folder: Path, *, gateway: bool, worker: bool, concurrency: int = CONC
         run_async(until_signalled())
 
 
-def _lacking_models(project: Project) -> list[str]:
-    sentences = (
-        (name, missing_model(bot.settings.model, project.env)) for name, bot in project.bots.items()
-    )
-    return [f"{name}: {sentence}" for name, sentence in sentences if sentence]
+def _lacking_model(project: Project) -> str:
+    """What to set, when a bot has no model."""
+    sentences = (missing_model(bot.settings.model, project.env) for bot in project.bots.values())
+    return next(filter(None, sentences), "")
 
 
 def _allow_many_connections() -> None:

@@ -10,7 +10,6 @@ from botyard.bots.bot import Bot, Server
 from botyard.store.store import Store
 from botyard.tools.builtin import builtin_tools
 from botyard.tools.catalog import Catalog
-from botyard.tools.search import require_semantic
 from botyard.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -45,8 +44,6 @@ class Toolbox:
 
     def update(self, bot: Bot) -> None:
         """Takes a new definition. A server whose entry is unchanged keeps running."""
-        if bot.settings.tools.search == "semantic":
-            require_semantic()
         self.bot = bot
         self._own = [tool for source in self._sources for tool in source(bot)]
         for name, running in list(self._running.items()):

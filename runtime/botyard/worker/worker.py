@@ -10,6 +10,7 @@ from typing import Any
 
 from botyard.agent.log import Log
 from botyard.agent.loop import Loop
+from botyard.agent.scene import Workshop
 from botyard.chat import Person, derive_id
 from botyard.inputs import Cancel
 from botyard.store.post import showing
@@ -19,7 +20,6 @@ from botyard.store.store import Store
 from botyard.worker.memo import Memo
 from botyard.worker.running import describe_run
 from botyard.worker.turn import Turn
-from botyard.worker.workshop import Workshop
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Worker:
             signals.listen(self._entry.command_topic, self._obey),
         ):
             async with self._tasks as tasks:
-                chores = [self._keep_leases(), self._show_progress(), self._workshop.report()]
+                chores = [self._keep_leases(), self._show_progress()]
                 running = [tasks.create_task(chore) for chore in chores]
                 claiming = tasks.create_task(self._serve(only_job) if only_job else self._claim())
                 await self._stopping.wait()

@@ -6,12 +6,14 @@ import logging
 import time
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from botyard.agent.scene import Kit
 from botyard.bots.bot import Bot
 from botyard.bots.project import Project
 from botyard.bots.settings import Settings
+from botyard.errors import ConfigError
 from botyard.events import Usage
 from botyard.models.protocol import Model
 from botyard.models.providers import open_models
@@ -21,6 +23,7 @@ from botyard.store.status import ToolEntry
 from botyard.store.store import Store
 from botyard.tools.catalog import Catalog
 from botyard.tools.hooks import load_hooks
+from botyard.tools.search import require_semantic
 from botyard.tools.toolbox import Toolbox, ToolSource
 
 log = logging.getLogger(__name__)
@@ -46,6 +49,8 @@ class Workshop:
         self._changed = asyncio.Event()
         self._chores: set[asyncio.Task[None]] = set()
         self._trouble_since: dict[tuple[str, str], float] = {}
+        if any(bot.settings.tools.search == "semantic" for bot in self.bots.values()):
+            require_semantic()
         self._follow()
         self._unsubscribe = project.subscribe(self._follow)
 
@@ -54,8 +59,10 @@ class Workshop:
         return self._project.bots
 
     async def kit(self, bot: str, *, patient: bool = True) -> Kit:
-        if bot not in self._benches:
+        if bot not in self.bots:
             await asyncio.sleep(_NEW_BOT_SECONDS)
+        if bot in self.bots and bot not in self._benches:
+            self._equip(self.bots[bot])
         if (bench := self._benches.get(bot)) is None:
             retired = Bot(bot, self.home, "", "", Settings(), {}, {}, {}, Secrets())
             return Kit(Catalog(retired, (), {}), (), ())
@@ -109,24 +116,34 @@ class Workshop:
     def _follow(self) -> None:
         for name in self._benches.keys() - self.bots.keys():
             self._do(self._retire(self._benches.pop(name)))
-        env, root = self._project.env, self._project.root
         for name, bot in self.bots.items():
-            settings, old = bot.settings, self._benches.get(name)
-            chosen_by = (settings.model, settings.compaction.model, None if settings.model else env)
-            toolbox = (
-                old.toolbox if old else Toolbox(bot, self._store, self._sources, self._changed.set)
-            )
-            if toolbox.bot is not bot:
-                toolbox.update(bot)
-            if old and old.chosen_by == chosen_by:
-                continue
-            models = open_models(settings.model, env, self.home, root=root)
-            cheaper = settings.compaction.model
-            summarisers = open_models(cheaper, env, self.home, root=root) if cheaper else models
-            self._benches[name] = _Bench(toolbox, chosen_by, models, summarisers)
-            self._do(_prepare(name, models[0]))
-            if old:
-                self._do(_close_models(old))
+            if name in self._benches or not _is_dormant(bot):
+                self._equip(bot)
+
+    def _equip(self, bot: Bot) -> None:
+        old = self._benches.get(bot.name)
+        toolbox = (
+            old.toolbox if old else Toolbox(bot, self._store, self._sources, self._changed.set)
+        )
+        if toolbox.bot is not bot:
+            toolbox.update(bot)
+        project, own, cheaper = self._project, bot.settings.model, bot.settings.compaction.model
+        chosen_by = (own, cheaper, None if own else project.env)
+        if old and old.chosen_by == chosen_by:
+            return
+        opened = partial(open_models, env=project.env, home=self.home, root=project.root)
+        try:
+            models = opened(own)
+        except ConfigError as error:
+            if old is None:
+                raise
+            log.error("%s keeps its model: %s", bot.name, error)
+            return
+        summarisers = opened(cheaper) if cheaper else models
+        self._benches[bot.name] = _Bench(toolbox, chosen_by, models, summarisers)
+        self._do(_prepare(bot.name, models[0]))
+        if old:
+            self._do(_close_models(old))
         self._changed.set()
 
     async def _retire(self, bench: _Bench) -> None:
@@ -136,6 +153,12 @@ class Workshop:
         task = asyncio.create_task(chore)
         self._chores.add(task)
         task.add_done_callback(self._chores.discard)
+
+
+def _is_dormant(bot: Bot) -> bool:
+    """A bot whose platforms are all off starts no server until someone talks to it."""
+    platforms = [channel for channel in bot.channels.values() if not channel.implied]
+    return bool(bot.servers and platforms) and all(channel.off for channel in platforms)
 
 
 async def _prepare(bot: str, model: Model) -> None:
