@@ -1,0 +1,1 @@
+"""Scenarios: conversations that a bot must get right, played on a throwaway store."""
