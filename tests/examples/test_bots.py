@@ -1,0 +1,89 @@
+import json
+import re
+
+import pytest
+
+from botyard.chat import Chat, Person
+from botyard.cli.service import load_project
+from botyard.inputs import Message
+from tests.support.discord_world import DESK
+from tests.support.model import call, say
+from tests.support.waiting import until
+
+STAFF_MEMBER = 290
+
+
+@pytest.mark.parametrize("bot", ["assistant", "helpdesk", "rolodex"])
+async def test_an_examples_scenarios_pass(clone, bot):
+    rows = (await clone.cli("test", bot, "--json")).lines
+    assert len(rows) >= 3 and {row["outcome"] for row in rows} == {"passed"}
+    assert not clone.home.exists()
+
+
+def test_every_skill_says_when_not_to_use_it(clone):
+    for bot in load_project(clone.root, {}).bots.values():
+        assert bot.skills and not [warning for warning in bot.warnings if "SKILL" in warning]
+        assert all("Not for" in skill.description for skill in bot.skills.values())
+
+
+async def test_each_example_answers_with_a_prompt_under_5000_bytes(clone, model):
+    clone.env = {"BOTYARD_MODEL": "openai-compatible:scripted", "OPENAI_BASE_URL": model.url}
+    up = await clone.serve(gateway=False)
+    for count, bot in enumerate(up.project.bots, 1):
+        chat = Chat(bot, "terminal", "me", shared=bot == "helpdesk")
+        await up.store.inbox.accept(chat, Message(bot, Person("terminal:me"), "hi"))
+        await until(lambda count=count: len(model.requests) == count)
+    assert len(model.requests) == 3
+    for request in model.requests:
+        assert "unavailable" not in json.dumps(request["messages"])
+        assert len(json.dumps([request["tools"], request["messages"][0]])) < 5000
+
+
+async def test_helpdesk_follows_its_folder_then_hands_over_and_is_silent(clone, model, discord):
+    settings = clone.root / "bots/helpdesk/bot.toml"
+    table = discord.toml(allow=["*"], admins=[STAFF_MEMBER], desks=[DESK])
+    own = re.sub(r"\[discord\]\n(.+\n)+", "", settings.read_text())
+    settings.write_text("\n".join([own, table, model.toml]))
+    for other in ("assistant", "rolodex"):
+        (clone.root / "bots" / other).rename(clone.root / "bots" / f"_{other}")
+    await clone.serve()
+    await discord.connected()
+
+    search = call("documents__search", query='refunds" OR (*')
+    model.script(search, say("No idea."))
+    thread = discord.say("refunds?", channel=DESK)
+    await discord.replies(1, thread)
+    clone.write("bots/helpdesk/documents/money/back.md", "# Refund\n\nWithin 14 days.")
+    outside = call("documents__read", document="../bot.toml")
+    model.script(
+        search, outside, call("hand_over", summary="Wants money back."), say("Staff come.")
+    )
+    discord.say("and now?", channel=thread)
+    [alert] = await discord.replies(1, f"@{STAFF_MEMBER}")
+    await discord.replies(3, thread)
+
+    before, after, refused, _ = model.tool_results(model.requests[-1])
+    assert "14 days" not in before and "[money/back.md] Refund\nWithin 14 days." in after
+    assert "There is no document" in refused
+    assert str(thread) in alert and "Wants money back." in alert
+
+    asked, store = len(model.requests), await clone.store()
+    session = await anext(store.sessions.latest())
+    discord.say("anyone there?", channel=thread)
+
+    async def heard():
+        now = await store.sessions.get(session.id)
+        return now.length > session.length and not now.busy
+
+    await until(heard)
+    assert len(model.requests) == asked
+    await discord.slash("handback", STAFF_MEMBER, thread)
+    model.script(say("Back again."))
+    discord.say("hello?", channel=thread)
+    await until(lambda: "Back again." in discord.texts(thread))
+
+
+async def test_a_private_chat_cannot_be_handed_over(helper):
+    await helper.serve('[tools]\nbase = ["hand_over"]', servers={})
+    await helper.ask("a person, please", call("hand_over", summary="x"), say("I cannot."))
+    assert await helper.statuses() == [("hand_over", "failed")]
