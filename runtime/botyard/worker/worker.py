@@ -27,6 +27,8 @@ SUSPECT_AFTER = 3
 """Crashes after which a session runs apart from other suspects, so that blame finds the culprit."""
 FAIL_AFTER = 5
 _CLAIM_AT_ONCE = 25
+_SHOW_EVERY = 0.25
+_BEHIND_SECONDS = 0.02
 _DRAIN_SECONDS = 5
 _DRAIN_WRITES_SECONDS = 20
 
@@ -144,8 +146,13 @@ class Worker:
             await asyncio.sleep(1)
 
     async def _show_progress(self) -> None:
+        """Signs may be dropped, so a worker that is falling behind spends nothing on them."""
+        clock = asyncio.get_running_loop().time
         while True:
-            await asyncio.sleep(0.25)
+            due = clock() + _SHOW_EVERY
+            await asyncio.sleep(_SHOW_EVERY)
+            if clock() - due > _BEHIND_SECONDS:
+                continue
             signs = []
             for turn in self._turns:
                 if (live := turn.live()) and (bot := self._workshop.bots.get(live.chat.bot)):
