@@ -1,15 +1,15 @@
 -- The one way to take something out of a journal: for erasure and retention.
 
 -- Replaces facts, by number; an empty text removes one. A stream cannot be edited, so it is copied.
--- Returns 0 and does nothing when the session has moved on from `seen`, or while a worker holds
--- it. With `evict`, that worker loses its lease instead.
+-- Returns 0 and does nothing when the session has moved on from `seen`, or while a live worker
+-- holds it. With `evict`, that worker loses its lease instead.
 function P.rewrite(session, seen, epoch, evict, changes, length, ops)
   local key, journal, draft = session_key(session), 'by:journal:' .. session, 'by:draft'
   local has = call('HMGET', key, 'epoch', 'length', 'inputs', 'phase', 'chat')
   if has[1] == epoch then return 1 end
   if not has[5] or table.concat({has[1] or '', has[2] or 0, has[3] or 0}, ' ') ~= seen then return 0 end
   if has[4] == 'leased' then
-    if evict ~= '1' then return 0 end
+    if evict ~= '1' and tonumber(call('ZSCORE', DUE, session) or 0) > now() then return 0 end
     unlease(session)
     enqueue(session, 'LPUSH')
   end
@@ -61,6 +61,7 @@ function P.close_session(session, bot, chat_key)
   return call('HSET', key, 'replay_from', call('HGET', key, 'length') + 1)
 end
 
+-- The run at work was taken out of the journal. What waited behind it needs a worker.
 function P.cancel_run(session)
   local key = session_key(session)
   if call('HEXISTS', key, 'phase') == 0 and call('EXISTS', 'by:inbox:' .. session) == 1 then

@@ -1,4 +1,4 @@
-"""The rules that notes, tasks, files and past messages share: whose they are, and who wrote them."""
+"""What notes, tasks, files and past messages share: a scope, and the mark of their author."""
 
 import time
 from collections.abc import Iterable
