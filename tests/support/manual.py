@@ -1,0 +1,36 @@
+"""The README and the pages under docs/, taken apart."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+
+
+@dataclass
+class Block:
+    place: str
+    language: str
+    text: str
+
+    @property
+    def file(self):
+        """The file that a comment in its first line names, if any."""
+        named = re.match(r"# *(\S+\.(?:toml|py))\b", self.text)
+        return named[1] if named else ""
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse((ROOT / page).read_text())
+
+
+def blocks(page):
+    fences = (token for token in tokens(page) if token.type == "fence")
+    return [Block(f"{page}:{one.map[0] + 1}", one.info.strip(), one.content) for one in fences]
+
+
+def inline(page):
+    return [child for token in tokens(page) for child in token.children or ()]
