@@ -1,6 +1,7 @@
 import json
 import re
 
+import psutil
 import pytest
 
 from botyard.chat import Chat, Person
@@ -18,6 +19,16 @@ async def test_an_examples_scenarios_pass(clone, bot):
     rows = (await clone.cli("test", bot, "--json")).lines
     assert len(rows) >= 3 and {row["outcome"] for row in rows} == {"passed"}
     assert not clone.home.exists()
+
+
+async def test_a_fresh_clone_starts_quietly_and_spends_nothing(clone):
+    service = clone.start()
+    await until(lambda: "Console:" in service.log and service.log.count("is off") == 3)
+    assert "serving assistant" in service.log
+    [warning] = [line for line in service.log.splitlines() if re.search("WARNING|ERROR", line)]
+    assert "No model is set" in warning
+    assert not [c for c in psutil.Process(service.process.pid).children() if "python" in c.name()]
+    assert "steward: silent" in (await clone.cli("cron", "run", "rolodex", "steward")).out
 
 
 def test_every_skill_says_when_not_to_use_it(clone):

@@ -16,7 +16,7 @@ from tests.support.model import call, calls, fail, say
 
 async def replay(helper, text):
     file = helper.yard.write("bots/helper/tests/recorded.toml", text)
-    scenario = read_scenario(helper.yard.root, file, helper.project.bot())
+    scenario = read_scenario(helper.yard.root, file, helper.project.bot("helper"))
     return await play(helper.yard.root, "helper", scenario, None)
 
 
@@ -52,6 +52,20 @@ async def test_a_run_that_was_cut_short_replays_too(helper, store):
     failed = await helper.ask("remember tea")
     assert failed.state == "failed"
     assert await replay(helper, scenario_text([await store.journal.run(failed.run)])) is None
+
+
+async def test_a_jobs_proposal_and_a_delegation_replay(helper, store):
+    helper.yard.bot(helper.model.toml, name="other")
+    job = '[[cron]]\nname = "tidy"\nevery = "1d"\nprompt = "Tidy."\n[tools]\nask = ["remember"]'
+    await helper.serve(job, top='delegates = ["other"]', servers={})
+    delegated = await helper.ask("pass it on", call("delegate", bot="other", task="count"))
+    helper.model.script(call("remember", text="tidied"), say("Proposed."))
+    await helper.yard.cli("cron", "run", "helper", "tidy")
+    scheduled = await anext(store.sessions.latest())
+
+    for run, shown in ((delegated.run, 'tool = "delegate"'), (scheduled.run, '"proposed"')):
+        text = scenario_text([await store.journal.run(run)])
+        assert shown in text and await replay(helper, text) is None
 
 
 @given(st.text(st.characters(exclude_characters="@", exclude_categories=["Nd", "Cs"]), min_size=1))

@@ -8,6 +8,7 @@ import os
 import socket
 import sqlite3
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from book import Book, Problem
@@ -39,7 +40,8 @@ def main() -> None:
 
 def _add_people(book: Book, file: Path) -> None:
     """The columns are the arguments of `add_person`. A faulty row costs only itself."""
-    add, added, faults = validate_call(book.add_person), 0, []
+    add: Callable[..., object] = validate_call(book.add_person)
+    added, faults = 0, []
     with file.open(encoding="utf-8-sig", newline="") as lines:
         rows = csv.DictReader(lines)
         for row in rows:

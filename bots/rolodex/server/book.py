@@ -1,5 +1,6 @@
 """The address book, in one SQLite file. Its public methods are the server's tools."""
 
+import math
 import re
 import sqlite3
 import unicodedata
@@ -43,7 +44,7 @@ class Problem(Exception):
 
 def warmth(silent_days: int, every_days: int) -> int:
     """100 on the day of a contact, and halved by each `every_days` of silence."""
-    return round(100 * 0.5 ** (max(silent_days, 0) / every_days))
+    return round(100 * math.pow(0.5, silent_days / every_days))
 
 
 class Book:

@@ -73,8 +73,8 @@ def differences(expect: Expect, outcome: Outcome) -> Iterator[str]:
         named = _call(wanted.tool, wanted.args)
         if not fitting:
             near = [_misses(wanted, c) for c in outcome.calls if matches(c.tool, (wanted.tool,))]
-            why = " and ".join(min(near, key=len)) if near else "there was none"
-            yield f"expected a call of {named}, but {why}"
+            closest = min(near, key=len, default=["there was none"])
+            yield f"expected a call of {named}, but {' and '.join(closest)}"
         elif wanted.times not in (None, len(fitting)):
             yield f"expected {wanted.times} of {named}, but there were {len(fitting)}"
         elif fitting[-1] < place:

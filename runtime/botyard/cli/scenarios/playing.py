@@ -49,7 +49,7 @@ async def play(root: Path, name: str, scenario: Scenario, live: Models | None) -
         if problems := list(_unknown_tools(scenario, catalog)):
             return Failure(None, problems)
 
-        worker = Worker(cast(Any, stage), store, concurrency=100)
+        worker = Worker(stage, store, concurrency=100)
         working = asyncio.create_task(worker.run())
         stack.push_async_callback(asyncio.wait, [working])
         stack.callback(worker.stop)

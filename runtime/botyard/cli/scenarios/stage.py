@@ -84,9 +84,6 @@ class Stage:
             self._kits[bot] = asyncio.create_task(self._assemble(self.bots[bot]))
         return await asyncio.shield(self._kits[bot])
 
-    async def report(self) -> None:
-        """Nobody reads the health of a throwaway store."""
-
     async def close(self) -> None:
         for task in self._kits.values():
             task.cancel()

@@ -34,15 +34,15 @@ class Screen:
         self._console.print(text, style=style)
 
     async def heading(self, title: str, point: str) -> None:
-        await self.pause(1.5)
-        self._console.print(Text.assemble("\n", (title, "bold"), "  ", (point, "dim")))
         await self.pause(1)
+        self._console.print(Text.assemble("\n", (title, "bold"), "  ", (point, "dim")))
+        await self.pause(0.7)
 
     async def line(self, who: str, text: str) -> None:
         width = max(min(self._console.width, 110) - 12, 20)
         words = textwrap.fill(text, width).replace("\n", "\n" + " " * 12)
         self._console.print(Text.assemble((f"{who:>10}", _STYLES.get(who, "")), "  ", words))
-        await self.pause(0.25 if who == "tool" else 0.6)
+        await self.pause(0.15 if who == "tool" else 0.5)
 
     async def show(self, fact: Fact) -> None:
         match fact:
