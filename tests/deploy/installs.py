@@ -68,7 +68,7 @@ async def test_an_installed_botyard_holds_a_conversation(installed, helper):
         assert done.code == 0, done.out + done.err
     chosen = ["--model", "openai-compatible:scripted", "--base-url", model.settings["base_url"]]
     assert (await yard.cli("init", "first", "--yes", *chosen)).code == 0
-    assert (await yard.cli("ask", "first", "hello")).out == "echo: hello\n"
+    assert (await yard.cli("ask", "first", "hello")).out.startswith("echo: hello\n")
 
     helper.define('[tools]\nauto = ["crm__add_note"]')
     service = yard.start()

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO, Annotated, TypeVar
 
 import typer
 
@@ -18,6 +20,8 @@ from botyard.store import backup as backups
 from botyard.store.store import Store
 from botyard.store.user_files import DRAFT_PREFIX
 
+T = TypeVar("T")
+
 _PIPE = Path("-")
 
 
@@ -27,11 +31,7 @@ def backup(
 ) -> None:
     """Copy the store and the data folder's files into FILE. The bots may keep running."""
     with _naming(file), _writing(file) as out:
-
-        async def work(project: Project, store: Store) -> backups.Contents:
-            return backups.back_up(store.connection.url, project.home, out, but=file.resolve())
-
-        contents = with_store(folder, work)
+        contents = _at_store(folder, partial(backups.back_up, file=out, but=file.resolve()))
     print(f"Backed up {_told(contents)}.", file=sys.stderr if file == _PIPE else sys.stdout)
 
 
@@ -48,14 +48,18 @@ def restore(
             contents = backups.verify(source)
         except BotyardError as error:
             raise type(error)(f"{file}: {error}. Nothing was changed.") from None
-
-        async def work(project: Project, store: Store) -> None:
-            backups.restore(store.connection.url, project.home, source, replace=replace)
-
-        with_store(folder, work)
+        _at_store(folder, partial(backups.restore, file=source, replace=replace))
     print(f"Restored {_told(contents)}, as of {timestamp(contents.created)}.")
     if contents.busy:
         print(f"{_some(contents.busy, 'session')} had work to do, which the next worker takes up.")
+
+
+def _at_store(folder: Path, job: Callable[[str, Path], T]) -> T:
+    async def work(project: Project, store: Store) -> T:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # asyncio's waits for an await
+        return job(store.connection.url, project.home)
+
+    return with_store(folder, work)
 
 
 def _told(contents: backups.Contents) -> str:
