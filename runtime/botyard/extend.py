@@ -8,6 +8,7 @@ from botyard.chat import Button, Chat, Outgoing, Person
 from botyard.gateway.channel import (
     Answer,
     Channel,
+    Check,
     Host,
     Incoming,
     IncomingFile,
@@ -26,6 +27,7 @@ __all__ = [
     "Channel",
     "ChannelSettings",
     "Chat",
+    "Check",
     "Host",
     "Incoming",
     "IncomingFile",

@@ -44,6 +44,16 @@ class Lineage:
     sessions: tuple[str, ...] = ()
     """Their sessions. The last one gets the result."""
     scheduled: bool = False
+    within: tuple[tuple[str, ...], ...] = ()
+    """The patterns to which their desks and skills had narrowed them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What a delegated run did, for the chat where the work began."""
+
+    run: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +79,8 @@ class Message:
     """More of the same input may follow in a moment: an album, or a paste that was split."""
     task: Task | None = None
     lineage: Lineage | None = None
+    receipt: Receipt | None = None
+    """Set on the result of a delegated run."""
     type: Literal["message"] = "message"
 
 

@@ -62,7 +62,8 @@ _TOKEN = re.compile(
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})*\.[^\W\d]{2,}")
 _CARD = re.compile(r"(?<![\w-])[2-6](?:[ -]?\d){12,18}(?!\w)")
 _SQL = re.compile(
-    r"(?is)\s*(?:select\s.{1,2000}?\sfrom\s|insert\s+into\s|update\s+\S+\s+set\s|delete\s+from\s"
+    r"(?is)(?:[\s(]|--[^\n]*\n|/\*.{0,2000}?\*/)*+"
+    r"(?:select\s.{1,2000}?\sfrom\s|insert\s+into\s|update\s+\S+\s+set\s|delete\s+from\s"
     r"|(?:create|drop|alter|truncate)\s+(?:table|index|view|database|schema)\s"
     r"|with\s+\w+\s+as\s*\()"
 )
@@ -71,23 +72,33 @@ _SQL = re.compile(
 def mask(text: str) -> str:
     """`text` with tokens, e-mail addresses and card numbers replaced by what they are."""
     text = _EMAIL.sub("[e-mail]", _TOKEN.sub("[token]", text))
-    return _CARD.sub(lambda found: "[card]" if _passes_luhn(found[0]) else found[0], text)
+    return _CARD.sub(_mask_card, text)
 
 
 def mask_args(value: Any, name: str = "") -> Any:
     """A call's arguments as operators see them: masked like text, and without raw SQL."""
     match value:
         case dict():
-            return {key: mask_args(item, key) for key, item in value.items()}
+            return {mask(key): mask_args(item, key) for key, item in value.items()}
         case list():
             return [mask_args(item, name) for item in value]
-        case str() if SECRET_NAME.search(name) and name != "key":
+        case str() | int() if SECRET_NAME.search(name) and name != "key":
             return "[token]"
         case str():
             return "[SQL]" if name.lower() == "sql" or _SQL.match(value) else mask(value)
         case int() if mask(str(value)) == "[card]":
             return "[card]"
     return value
+
+
+def _mask_card(found: re.Match[str]) -> str:
+    """A card's number may be followed by more digits: its expiry or its code."""
+    number = found[0]
+    for group in reversed(list(re.finditer(r"\d+", number))):
+        head = number[: group.end()]
+        if sum(map(str.isdigit, head)) >= 13 and _passes_luhn(head):
+            return f"[card]{number[group.end() :]}"
+    return number
 
 
 def _passes_luhn(number: str) -> bool:

@@ -4,7 +4,7 @@ from botyard.agent.log import Log
 from botyard.chat import Person
 from botyard.events import Compacted, Heard
 from botyard.inputs import Cancel
-from tests.support.model import ScriptedModel, call, fail, last_user, say, tool_names
+from tests.support.model import ScriptedModel, call, calls, fail, last_user, say, tool_names
 
 SMALL = "[compaction]\nmax_tokens = 3000\nprotect_last = 4"
 LONG = "word " * 400
@@ -106,3 +106,27 @@ async def test_an_overflow_compacts_at_once_on_the_cheaper_model(helper):
     assert "first" in last_user(cheap.requests[0])
     assert "first" not in json.dumps(helper.model.requests[-1]["messages"])
     assert last_user(helper.model.requests[-1]).startswith("second")
+
+
+def billing(helper):
+    helper.model.respond = lambda body: say("ok", usage=(len(json.dumps(body)) // 4, 5))
+
+
+async def test_a_history_is_summarised_before_one_run_cannot_pay_for_it(helper):
+    limits = "[limits]\nusd_per_run = 0.3\nusd_per_user_day = 50"
+    await helper.serve(limits, model="price = { input = 15, output = 75 }\n", servers={})
+    billing(helper)
+
+    assert {(await helper.ask(LONG * 2)).state for _ in range(30)} == {"done"}
+
+
+async def test_one_step_cannot_flood_the_context(helper):
+    await helper.serve(model="price = { input = 5, output = 25 }\n")
+    billing(helper)
+
+    first = await helper.ask(
+        "export", calls(*(("crm__big", {"size": 31_000 - n}) for n in range(30)))
+    )
+
+    assert [len(text) > 30_000 for text in helper.results].count(True) == 4
+    assert (first.state, (await helper.ask("hi")).state) == ("done", "done")

@@ -6,7 +6,7 @@ import pytest
 from botyard.agent.state import IllegalFact, State
 from botyard.chat import Person
 from botyard.events import Call, CallEnded, CallStarted, Replied, RunEnded, RunMoved, RunStarted
-from botyard.inputs import Message
+from botyard.inputs import Cancel, Message
 from tests.support.crm import offer, started
 from tests.support.helper import ANN, BOB, GROUP
 from tests.support.model import call, calls, cut, fail, hang, last_user, say, text_of
@@ -35,6 +35,7 @@ async def test_reads_of_one_step_overlap_and_writes_keep_their_order(helper):
         ("crm__lookup", '{"name": "An', "not valid JSON"),
         ("crm__lookup", "[1]", "one JSON object"),
         ("crm__lookup", '{"name": "\\ud800"}', "not valid JSON"),
+        ("crm__lookup", '{"name":' + "[" * 200 + "]" * 200 + "}", "nested over 64 deep"),
         ("crm__lookup", {}, "'name' is a required property"),
         ("crm__lookup", {"name": 7}, "is not of type 'string'"),
     ],
@@ -46,6 +47,7 @@ async def test_a_bad_call_gets_feedback_and_poisons_nothing(helper, name, argume
 
     assert feedback in helper.results[0]
     assert (ended.state, started(helper.crm)) == ("done", [])
+    assert len(await helper.audit()) == 1
     assert (await helper.ask("again", say("fine"))).state == "done"
 
 
@@ -216,3 +218,36 @@ def test_a_runs_states_are_enforced(facts):
         state.apply(state.length + 1, fact)
     with pytest.raises(IllegalFact):
         state.apply(state.length + 1, facts[-1])
+
+
+async def test_a_queued_run_that_is_cancelled_is_on_record(helper, store):
+    await helper.serve()
+    helper.model.script(call("crm__slow_read", seconds=1), say("first"))
+    helper.telegram.say("one")
+    await helper.began()
+    chat, ann = (await helper.session()).chat, Person("telegram:1001")
+
+    await store.inbox.accept(chat, Message("m2", ann, "two"))
+    await store.inbox.accept(chat, Cancel("c", ann, run="m2"))
+
+    assert [(await helper.ended(n)).state for n in (1, 2)] == ["done", "cancelled"]
+    assert helper.model.count == 2
+
+
+async def test_an_unreadable_journal_is_left_alone_and_the_user_gets_a_way_out(helper, store):
+    await helper.serve(servers={})
+    await helper.ask("hi")
+    session = await helper.idle()
+    await store.apply(
+        [
+            ("XADD", f"by:journal:{session.id}", f"{session.length + 1}-0", "fact", "{"),
+            ("HINCRBY", f"by:session:{session.id}", "length", 1),
+        ]
+    )
+
+    helper.telegram.say("hello?")
+    await helper.telegram.sees("Send /new")
+    for text in ("/new", "again"):
+        helper.telegram.say(text)
+
+    await helper.telegram.sees("echo: again")

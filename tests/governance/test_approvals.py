@@ -1,8 +1,13 @@
 import asyncio
+import time
 
+import pytest
+
+from botyard.chat import Chat, Person
 from botyard.events import RunMoved
-from tests.support.helper import ADMIN, ANN
-from tests.support.model import call, say
+from botyard.inputs import Message
+from tests.support.helper import ADMIN, ANN, GROUP
+from tests.support.model import call, calls, say
 from tests.support.waiting import until
 
 REFUND = call("crm__refund", order="A-7", amount="1,200")
@@ -21,11 +26,7 @@ async def test_what_runs_is_what_was_shown_once_and_only_an_admin_decides(helper
     request = await requested(helper, say("Refunded."))
     assert '"amount": 1200' in request["text"]
 
-    async def is_idle():
-        return not (await helper.session()).busy
-
-    await until(is_idle)
-    assert ((await helper.session()).state, (await store.queue.backlog()).running) == ("waiting", 0)
+    assert ((await helper.idle()).state, (await store.queue.backlog()).running) == ("waiting", 0)
     await helper.telegram.press("Approve", ANN)
     assert len(await store.approvals.pending()) == 1
 
@@ -139,3 +140,46 @@ async def test_after_a_timeout_the_same_write_needs_approval(helper):
     assert "Outcome unknown" in helper.results[0]
     await until(lambda: helper.effects)
     assert len(helper.effects) == 1
+
+
+async def test_no_later_write_overtakes_one_that_became_a_proposal(helper):
+    await helper.serve('[tools]\nauto = ["crm__add_note"]')
+    refund = ("crm__refund", {"order": "1", "amount": 5})
+    helper.model.script(calls(refund, ("crm__add_note", {"text": "refunded"})))
+    helper.telegram.say("go")
+    await helper.telegram.sees("Approval needed")
+
+    await helper.ask("no, wrong customer")
+
+    assert await helper.statuses() == [("crm__refund", "proposed"), ("crm__add_note", "cancelled")]
+
+
+async def test_the_model_tells_what_an_approved_read_found(helper):
+    await helper.serve('[tools]\nask = ["crm__lookup"]')
+    helper.model.script(call("crm__lookup", name="An"), say("Waiting."), say("An is gold."))
+    helper.telegram.say("go")
+    await helper.telegram.sees("Approval needed")
+    await helper.ask("and?")
+
+    await helper.telegram.press("Approve", ADMIN)
+
+    await helper.telegram.sees("An is gold.")
+    assert "gold customer" in helper.results[-1]
+
+
+@pytest.mark.parametrize(("minutes_ago", "in_private"), [(1, False), (60, True)])
+async def test_an_admin_who_is_not_there_is_asked_in_private(
+    helper, store, minutes_ago, in_private
+):
+    await helper.serve()
+    room = Chat("helper", "telegram", str(GROUP), shared=True)
+    then = time.time() - 60 * minutes_ago
+    await store.inbox.accept(room, Message("m", Person("telegram:1900"), "hi", "inject", at=then))
+    helper.model.script(REFUND)
+    helper.telegram.say("go", ANN, GROUP)
+    await helper.telegram.sees("Approval needed", GROUP)
+
+    helper.telegram.say("/help", ADMIN)
+    await helper.telegram.sees("/stop", ADMIN)
+
+    assert ("Approval needed" in helper.telegram.texts(ADMIN)[0]) == in_private

@@ -76,3 +76,12 @@ async def test_one_persons_many_runs_starve_nobody(helper):
     for group in range(1, 21):
         helper.telegram.say("/stop", ANN, -group)
         await helper.ended(1, -group)
+
+
+async def test_a_stream_that_is_cut_before_any_text_is_still_paid_for(helper, store):
+    await helper.serve(model="price = { input = 1, output = 1 }\n")
+    cut_call = calls(("crm__lookup", {"name": "An"}), ending="cut")
+
+    await helper.ask("hi", cut_call, say("ok", usage=(1, 1)))
+
+    assert (await store.ledger.spent("helper", today())).tokens > 100

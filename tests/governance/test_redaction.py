@@ -44,6 +44,11 @@ async def test_operators_see_arguments_masked_while_the_tool_gets_them_whole(hel
     [
         ({"q": "SELECT name FROM people WHERE id = 1"}, {"q": "[SQL]"}),
         ({"a": [{"password": "hunter2"}]}, {"a": [{"password": "[token]"}]}),
+        (
+            {"q": "-- all\n(select * from t)", "pin_secret": 1234},
+            {"q": "[SQL]", "pin_secret": "[token]"},
+        ),
+        ({"a@example.com": "4111 1111 1111 1111 12/29"}, {"[e-mail]": "[card] 12/29"}),
         ({"h": "Bearer abc.def.ghi"}, {"h": "[token]"}),
         ({"t": "use sk-proj-abcdefghijklmnopqrstu"}, {"t": "use [token]"}),
         ({"n": 4111111111111111}, {"n": "[card]"}),

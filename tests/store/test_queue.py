@@ -45,7 +45,8 @@ async def test_a_claimed_job_is_in_rqs_started_registry_until_released(store):
     registry = rq_queue(store).started_job_registry
     assert registry.get_job_ids() == [lease.job]
 
-    assert not await lease.release(), "its message is still in the inbox"
+    await store.inbox.accept(lease.session.chat, Message("m2", ANN, "and this"))
+    assert not await lease.release(), "a message has come meanwhile"
     await lease.commit([], taken=list(lease.inbox))
     assert await lease.release()
     assert registry.get_job_ids() == []

@@ -57,6 +57,15 @@ class Helper:
         facts = [fact async for _, fact in store.journal.read(session.id)] if session else []
         return [fact for fact in facts if isinstance(fact, kind)]
 
+    async def idle(self, chat=ANN):
+        """The chat's session, once no worker has it."""
+
+        async def found():
+            session = await self.session(chat)
+            return not session.busy and session
+
+        return await until(found)
+
     async def inbox_holds(self, n, chat=ANN):
         async def holds():
             session = await self.session(chat)

@@ -5,7 +5,9 @@ import time
 
 import pytest
 
+from botyard.chat import Chat, Person
 from botyard.events import CallEnded
+from botyard.inputs import Message
 from tests.support.crm import started
 from tests.support.helper import ANN, BOB
 from tests.support.model import call, hang, last_user, say, tool_names, tool_results
@@ -176,3 +178,23 @@ async def test_a_store_outage_longer_than_a_lease_loses_and_repeats_nothing(help
             ]
         assert len(helper.effects) == 2
         assert await service.stop() == 0
+
+
+async def test_a_suspect_that_makes_progress_holds_up_no_other(helper, store):
+    for user in (ANN, BOB):
+        chat, person = Chat("helper", "telegram", str(user)), Person(f"telegram:{user}")
+        await store.inbox.accept(chat, Message(f"m{user}", person, "go"))
+        await store.connection.execute("HSET", f"by:session:m{user}", "crashes", 3)
+    helper.model.script(call("crm__echo", text="a"))
+    answered = asyncio.Event()
+
+    async def respond(body):
+        if tool_results(body):
+            await answered.wait()
+        answered.set()
+        return say("ok")
+
+    helper.model.respond = respond
+    await helper.serve()
+
+    assert [(await helper.ended(1, user)).state for user in (ANN, BOB)] == ["done", "done"]

@@ -32,10 +32,11 @@ class Size:
 
     @staticmethod
     def of(size: int, measured: tuple[int, int] = (0, 0)) -> "Size":
-        """From its bytes, and the bytes and tokens of an earlier request that it extends."""
-        then, tokens = measured if measured[1] and measured[0] <= size else (0, 0)
-        likely = max(size // BYTES_PER_TOKEN, tokens + (size - then) // BYTES_PER_TOKEN)
-        return Size(likely, max(likely, tokens + (size - then) // 2))
+        """From its bytes, and the bytes and tokens of an earlier request of much the same."""
+        then, tokens = measured if all(measured) else (0, 0)
+        known, new = tokens * min(size, then) // max(then, 1), max(0, size - then)
+        likely = max(size // BYTES_PER_TOKEN, known + new // BYTES_PER_TOKEN)
+        return Size(likely, max(likely, known + new // 2))
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +102,7 @@ async def _attempt(
         async with asyncio.timeout(seconds):
             reply = await model.complete(request, pieces.append)
     except (ModelError, TimeoutError, asyncio.CancelledError) as error:
-        refused = isinstance(error, ModelError) and not pieces
+        refused = isinstance(error, ModelError) and not (pieces or error.mid_stream)
         usage = Usage() if refused else estimate(sum(map(len, pieces)))
         pieces.clear()
         await scene.log.record([], [settling(usage, model.cost(usage))])

@@ -22,7 +22,8 @@ class OverBudget(Exception):
             "person": f"the daily budget of {amount} for {account.name}",
             "bot": f"this bot's daily budget of {amount}",
         }[account.kind]
-        resets = "" if account.kind == "run" else " It starts anew at 00:00 UTC."
+        anew = " It starts anew at 00:00 UTC."
+        resets = " A long history costs more: /new clears it." if account.kind == "run" else anew
         unpriced = "" if priced else " Tokens are counted because the model's price is unknown."
         super().__init__(f"the next step could pass {limit}.{resets}{unpriced}")
 

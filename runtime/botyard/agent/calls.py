@@ -9,7 +9,7 @@ from itertools import takewhile
 from botyard.agent.scene import Scene, Workshop
 from botyard.agent.telling import requesting
 from botyard.events import Approval, ApprovalAsked, Call, Fact, Heard, RunMoved
-from botyard.inputs import Decision
+from botyard.inputs import Decision, Message
 from botyard.store.approvals import Approvals
 from botyard.tools.consent import Circumstances
 from botyard.tools.dispatch import Dispatch, History
@@ -93,7 +93,7 @@ def _dispatch(scene: Scene, workshop: Workshop, call: Call) -> Dispatch:
         home=workshop.home,
         scheduled=run.scheduled,
         untrusted=scene.untrusted,
-        lineage=run.lineage,
+        lineage=replace(run.lineage, within=(*run.lineage.within, *_narrowings(scene))),
         loaded=log.state.standing.loaded,
     )
     return Dispatch(
@@ -101,13 +101,19 @@ def _dispatch(scene: Scene, workshop: Workshop, call: Call) -> Dispatch:
     )
 
 
+def _narrowings(scene: Scene) -> list[tuple[str, ...]]:
+    skills = (scene.view.skills.get(call.skill) for call in scene.run.ended)
+    return [skill.tools for skill in skills if skill and skill.narrows]
+
+
 def _circumstances(scene: Scene) -> Circumstances:
-    ended = scene.run.ended
-    skills = [skill for call in ended if (skill := scene.view.skills.get(call.skill))]
+    results = scene.run.steps[-1].results
     return Circumstances(
         waived=scene.log.state.standing.waived,
-        unsure={call.tool for call in ended if call.status == "unknown"},
-        narrowed_to=[skill.tools for skill in skills if skill.narrows],
+        unsure={call.tool for call in scene.run.ended if call.status == "unknown"},
+        narrowed_to=_narrowings(scene),
+        behind_proposal=any(call.status == "proposed" and call.write for call in results.values()),
+        step_bytes=lambda: sum(len(call.text) for call in results.values()),
         was_given=lambda address: _was_given(scene, address.strip()),
     )
 
@@ -120,11 +126,15 @@ def _was_given(scene: Scene, address: str) -> bool:
     texts = [scene.bot.instructions, *(skill.body for skill in skills if skill)]
     written = ""
     for entry in scene.log.state.entries:
-        if isinstance(entry.fact, Heard) and not entry.fact.message.lineage:
-            message = entry.fact.message
+        if isinstance(entry.fact, Heard) and not _is_models(message := entry.fact.message):
             texts += [message.text, message.quote, *(a.text or "" for a in message.attachments)]
         for result in entry.results.values():
             written += str(result.args)
             if result.status == "done" and bare not in written:  # else it may be an echo
                 texts.append(result.text)
     return any(whole.search(text) for text in texts)
+
+
+def _is_models(message: Message) -> bool:
+    """A delegated task, or its result."""
+    return message.lineage is not None or message.receipt is not None

@@ -1,7 +1,8 @@
 """Stands a summary in for the older messages. It appends one fact and rewrites nothing."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import accumulate
 
 from botyard.agent.asking import Size, ask
 from botyard.agent.budget import OverBudget
@@ -27,47 +28,68 @@ _INSTRUCTIONS = (
     "Reply with the summary alone, in at most {words} words."
 )
 _SECONDS = 180
+_SMALLEST_THRESHOLD = 4000
 _WORTH_IT = 0.25
 """The share of the messages that a summary must replace."""
 
 
 def threshold_tokens(scene: Scene) -> int:
-    settings = scene.bot.settings.compaction
-    return min(int(scene.kit.models[0].context_window * settings.threshold), settings.max_tokens)
+    """By the settings, but at most what half a run's budget buys, so that a run can shrink it."""
+    settings, limits, model = scene.bot.settings.compaction, scene.limits, scene.kit.models[0]
+    wanted = min(model.context_window * settings.threshold, settings.max_tokens)
+    usd = model.cost(Usage(input=int(wanted))) or 0
+    affordable = min(
+        wanted * limits.usd_per_run / 2 / usd if usd else wanted,
+        limits.tokens_per_run / 2 if limits.tokens_per_run else wanted,
+    )
+    return int(min(wanted, max(affordable, _SMALLEST_THRESHOLD)))
 
 
 async def compact(scene: Scene, *, overflowed: bool) -> bool:
-    """Whether the context shrank. When the summary fails, nothing is dropped."""
-    state, run = scene.log.state, scene.run
+    """Whether the context shrank. What no summary could be made of is not dropped."""
+    entries, summariser = scene.log.state.entries, scene.kit.summarisers[0]
     renderer = Renderer(scene.view, scene.log.session.chat.shared, {})
-    rendered = [list(renderer.entry(entry)) for entry in state.entries]
+    rendered = [list(renderer.entry(entry)) for entry in entries]
     cut = _cut(scene, rendered, overflowed)
     if not cut:
         return False
-    keep_from = state.entries[cut].number if cut < len(rendered) else state.length + 1
-    lines = [_line(message) for messages in rendered[:cut] for message in messages]
-    summary, usage, usd, model = state.summary, Usage(), None, ""
-    await scene.kit.summarisers[0].prepare()
-    window = scene.kit.summarisers[0].context_window
+    await summariser.prepare()
+    room = int(min(summariser.context_window / 2, threshold_tokens(scene) * 1.25)) * BYTES_PER_TOKEN
+    texts = [_shortened("\n\n".join(map(_line, messages)), room) for messages in rendered[:cut]]
+    done = 0
+    while done < cut:  # a part at a time, each kept, so that a budget's end wastes none
+        sizes = accumulate(len(text.encode()) for text in texts[done:])
+        end = done + max(1, sum(size <= room for size in sizes))
+        keep_from = entries[end].number if end < len(entries) else entries[-1].number + 1
+        try:
+            await _summarise(scene, "\n\n".join(texts[done:end]), keep_from)
+        except (ModelError, OverBudget, TimeoutError) as error:
+            log.warning("no summary was made, so the history stays: %s", error)
+            break
+        done = end
+    return done > 0
+
+
+async def _summarise(scene: Scene, text: str, keep_from: int) -> None:
+    state, run = scene.log.state, scene.run
     target = threshold_tokens(scene) * scene.bot.settings.compaction.target_ratio
     system = _INSTRUCTIONS.format(words=max(100, min(1500, int(target / 2))))
-    try:
-        for chunk in _chunks("\n\n".join(lines).encode(), window * BYTES_PER_TOKEN // 3):
-            text = f"What came before, in short:\n{summary}\n\nThen:\n{chunk}" if summary else chunk
-            request = Request(system, [UserMessage(text)], (), 0)
-            size = Size.of(len(system) + len(text.encode()))
-            answered = await ask(
-                scene, scene.kit.summarisers, request, size, seconds=_SECONDS, pieces=[], retries=1
-            )
-            await scene.log.record([], [answered.settling])
-            summary, model = scene.bot.secrets.scrub(answered.reply.text.strip()), answered.model
-            if not summary:
-                raise ModelError("rejected", "the summary was empty")
-            usage = Usage(usage.input + answered.usage.input, usage.output + answered.usage.output)
-            usd = None if answered.usd is None else (usd or 0) + answered.usd
-    except (ModelError, OverBudget, TimeoutError) as error:
-        log.warning("no summary was made, so the history stays whole: %s", error)
-        return False
+    if state.summary:
+        text = f"What came before, in short:\n{state.summary}\n\nThen:\n{text}"
+    request, size = Request(system, [UserMessage(text)], (), 0), len(system) + len(text.encode())
+    answered = await ask(
+        scene,
+        scene.kit.summarisers,
+        request,
+        Size.of(size, state.measured),
+        seconds=_SECONDS,
+        pieces=[],
+        retries=1,
+    )
+    summary = scene.bot.secrets.scrub(answered.reply.text.strip())
+    if not summary:
+        await scene.log.record([], [answered.settling])
+        raise ModelError("rejected", "the summary was empty")
     kept = kept_entries(state.entries, keep_from, run.id)
     fact = Compacted(
         run=run.id,
@@ -75,12 +97,11 @@ async def compact(scene: Scene, *, overflowed: bool) -> bool:
         keep_from=keep_from,
         replay_from=min([run.number, *(entry.replay_from for entry in kept)]),
         standing=state.standing,
-        model=model,
-        usage=usage,
-        usd=usd,
+        model=answered.model,
+        usage=answered.usage,
+        usd=answered.usd,
     )
-    await scene.log.record([fact])
-    return True
+    await scene.log.record([fact], [answered.settling])
 
 
 def _cut(scene: Scene, rendered: Sequence[Sequence[ModelMessage]], overflowed: bool) -> int:
@@ -115,5 +136,8 @@ def _line(message: ModelMessage) -> str:
     return f"{'User' if isinstance(message, UserMessage) else 'Tool result'}: {message.text}"
 
 
-def _chunks(data: bytes, size: int) -> Iterable[str]:
-    return (data[at : at + size].decode(errors="ignore") for at in range(0, len(data), size))
+def _shortened(text: str, size: int) -> str:
+    """One message that is larger than a summariser reads at once loses its middle."""
+    if len(data := text.encode()) <= size:
+        return text
+    return (data[: size // 2] + b"\n[cut]\n" + data[-size // 2 :]).decode(errors="ignore")

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from botyard.agent.scene import Scene, Workshop
 from botyard.agent.state import Run, result_id
-from botyard.agent.telling import telling
+from botyard.agent.telling import receipting, telling
 from botyard.agent.wording import receipt_text
-from botyard.chat import Attachment, Button, RunState, derive_id
+from botyard.chat import Attachment, RunState, derive_id
 from botyard.events import Fact, Replied, RunEnded
-from botyard.inputs import Cancel, Lineage, Message
+from botyard.inputs import Cancel, Message, Receipt
 from botyard.store.connection import Op
 from botyard.store.inbox import Inbox
 
@@ -33,13 +33,11 @@ async def end_run(
         reason=reason,
         answer=answer,
         notice=scene.bot.secrets.scrub(notice),
-        receipt=receipt_text(run.ended),
+        receipt=receipt_text(run.ended, run.receipts),
         untrusted=scene.untrusted,
     )
     text, files = reply.text if reply else answer, unsent_files(run)
-    details = [Button("Details", f"details:{run.id}")]
     posts = [Inbox.putting(child, _cancel(run, child)) for child in run.delegated.values()]
-    posts = posts if state != "done" else []
     if run.lineage.sessions:
         posts.append(Inbox.putting(run.lineage.sessions[-1], _result(scene, text, ended)))
         posts += _receipt_to_admins(scene, workshop, ended)
@@ -49,7 +47,7 @@ async def end_run(
     else:
         posts += telling(log, bots, run.id, "reply", text, files=files)
         posts += telling(log, bots, run.id, "notice", ended.notice)
-        posts += telling(log, bots, run.id, "receipt", ended.receipt, buttons=details)
+        posts += receipting(log, bots, run.id, ended.receipt)
     facts: Sequence[Fact] = [reply, ended] if reply else [ended]
     await log.record(facts, [*ops, *posts], taken)
 
@@ -69,26 +67,20 @@ def _cancel(run: Run, child: str) -> Cancel:
 
 
 def _result(scene: Scene, text: str, ended: RunEnded) -> Message:
-    run, lineage = scene.run, scene.run.lineage
+    run = scene.run
     head = f"[runtime] The work delegated to {scene.bot.name} has ended: {ended.state}."
     return Message(
         result_id(run.id),
         run.start.person,
         "\n\n".join(filter(None, [head, text, ended.notice, ended.receipt])),
-        # After a cancel nobody wants more work, and a proposal's outcome needs no answer.
-        mode="inject" if ended.state == "cancelled" or run.start.approved else "steer",
+        mode="inject",  # it wakes the run that waits for it, and never begins one
         attachments=tuple(unsent_files(run)),
         untrusted=ended.untrusted,
-        lineage=Lineage(
-            lineage.purse, lineage.callers[:-1], lineage.sessions[:-1], lineage.scheduled
-        ),
+        receipt=Receipt(run.id, ended.receipt),
     )
 
 
 def _receipt_to_admins(scene: Scene, workshop: Workshop, ended: RunEnded) -> list[Op]:
     """A proposal from where nobody is present was decided by the admins: they see its outcome."""
-    if not scene.run.start.approved:
-        return []
-    details, chats = [Button("Details", f"details:{ended.run}")], scene.payer.admin_chats
-    log, bots = scene.log, workshop.bots
-    return telling(log, bots, ended.run, "receipt", ended.receipt, buttons=details, to=chats)
+    admins = scene.payer.admin_chats if scene.run.start.approved else []
+    return receipting(scene.log, workshop.bots, ended.run, ended.receipt, admins)

@@ -9,7 +9,7 @@ from botyard.agent.log import Log
 from botyard.agent.scene import Workshop, role_of
 from botyard.agent.state import Run
 from botyard.agent.tasks import fixed_step
-from botyard.agent.telling import telling
+from botyard.agent.telling import receipting, telling
 from botyard.chat import Person, derive_id
 from botyard.events import Applied, Fact, Heard, Noted, RunMoved, RunStarted
 from botyard.inputs import Cancel, Decision, FixedCall, Input, Message
@@ -28,13 +28,30 @@ def may_cancel(cancel: Cancel, run: str, person: Person) -> bool:
     return cancel.run in ("", run) and (cancel.admin or cancel.by.id == person.id)
 
 
+def cancelled_by(log: Log, number: int, cancel: Cancel) -> list[int]:
+    """The messages that wait before a cancel, and that it ends."""
+    return [
+        earlier
+        for earlier, item in log.lease.inbox.items()
+        if earlier < number
+        and isinstance(item, Message)
+        and item.mode != "inject"
+        and may_cancel(cancel, item.id, item.person)
+    ]
+
+
+def cancels(log: Log) -> dict[int, Cancel]:
+    return {n: item for n, item in log.lease.inbox.items() if isinstance(item, Cancel)}
+
+
 def steering(log: Log, run: Run) -> dict[int, Message]:
     """The waiting messages that join the run. None overtakes an earlier one of its sender's."""
     if run.stop or run.start.approved:
         return {}
     joining, behind = {}, False
+    doomed = {n for number, one in cancels(log).items() for n in cancelled_by(log, number, one)}
     for number, item in log.lease.inbox.items():
-        if isinstance(item, Message) and item.mode != "inject":
+        if isinstance(item, Message) and item.mode != "inject" and number not in doomed:
             own = item.person.id == run.start.person.id
             by_default = item.mode == "auto" and own and item.received > run.start.at and not behind
             if item.task is None and (item.mode == "steer" or by_default):
@@ -54,7 +71,9 @@ async def take_context(log: Log, workshop: Workshop) -> None:
             continue
         if isinstance(item, Message):
             heard, _ = await _hear(log, workshop, item, "")
-            await log.record([heard], taken=[number])
+            late = None if run and item.id in run.delegated else item.receipt
+            ops = receipting(log, workshop.bots, late.run, late.text) if late else []
+            await log.record([heard], ops, [number])
             continue
         facts: list[Fact] = [Applied(input=item)]
         if isinstance(item, Decision):
@@ -151,6 +170,7 @@ async def _hear(
         scrub = bot.secrets.scrub
         files = tuple(replace(a, text=a.text and scrub(a.text)) for a in message.attachments)
         message = replace(message, text=scrub(message.text), attachments=files)
-    role = await role_of(log, workshop, message.person, message.lineage)
+    lineage = log.state.run.lineage if message.receipt and log.state.run else message.lineage
+    role = await role_of(log, workshop, message.person, lineage)
     told = telling(log, bots, run, "notice", "\n".join(notices))
     return Heard(run=run, message=message, role=role), told

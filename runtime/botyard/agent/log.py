@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from botyard.agent.state import State
-from botyard.events import Fact
+from botyard.events import CallEnded, Fact, RunEnded
 from botyard.store.connection import Op
 from botyard.store.queue import Lease
 from botyard.store.store import Store
@@ -13,6 +13,8 @@ class Log:
     def __init__(self, store: Store, lease: Lease, state: State | None = None) -> None:
         self.store, self.lease, self.session = store, lease, lease.session
         self.state = state or State()
+        self.progressed = False
+        """A call or a run has ended under this lease."""
 
     async def catch_up(self) -> None:
         """Reads the facts that the state lacks, but none from before the last summary's run."""
@@ -34,4 +36,5 @@ class Log:
         """
         for number, fact in enumerate(facts, self.lease.length + 1):
             self.state.apply(number, fact)
+            self.progressed |= isinstance(fact, CallEnded | RunEnded)
         await self.lease.commit(facts, ops, taken)

@@ -10,7 +10,7 @@ from botyard.agent.step import Step
 from botyard.agent.tasks import advance_task
 from botyard.chat import RunState
 from botyard.events import RunMoved
-from botyard.inputs import Cancel, Message
+from botyard.inputs import Cancel
 
 
 class Loop:
@@ -20,37 +20,45 @@ class Loop:
         self.log, self._workshop = log, workshop
         self.pieces: list[str] = []
         """The text of the reply that is being written."""
-        self._last_cancel = ""
+        self._answered = ""
 
     @property
     def has_work(self) -> bool:
-        run = self.log.state.run
-        return bool(self.log.lease.inbox) or (run is not None and run.state == "running")
+        log, run = self.log, self.log.state.run
+        if run is None or run.awaited:
+            return bool(log.lease.inbox)
+        if run.state == "running" or not run.delegated:
+            return True
+        # It waits for what it delegated, and the runs that follow it wait too.
+        others = (item for item in log.lease.inbox.values() if not isinstance(item, Cancel))
+        joins = any(not inputs.begins_run(log, item) for item in others)
+        return joins or bool(inputs.steering(log, run)) or self._due_cancel() is not None
 
     @property
     def is_cancelled(self) -> bool:
         """Whether a cancel for the run at work is waiting, so that the move should be cut off."""
-        run = self.log.state.run
+        run, cancels = self.log.state.run, inputs.cancels(self.log).values()
         return run is not None and any(
-            isinstance(item, Cancel) and inputs.may_cancel(item, run.id, run.start.person)
-            for item in self.log.lease.inbox.values()
+            inputs.may_cancel(c, run.id, run.start.person) for c in cancels
         )
 
     async def advance(self) -> None:
         """Makes one move."""
         log, workshop = self.log, self._workshop
-        for number, item in log.lease.inbox.items():
-            if isinstance(item, Cancel):
-                return await self._cancel(number, item)
+        if due := self._due_cancel():
+            return await self._cancel(*due)
         await inputs.take_context(log, workshop)
         run, following = log.state.run, self._following()
         if run is None:
-            if following:
+            if following and not self._due_cancel():
                 await inputs.begin(log, workshop, following)
         elif run.state == "running":
             await self._work(run)
-        elif following or not (run.awaited or run.delegated):
-            await self._stop_waiting(run)
+        elif run.awaited:
+            if following:
+                await propose(await set_scene(log, workshop, run), workshop)
+        elif not run.delegated or inputs.steering(log, run):
+            await log.record([RunMoved(run=run.id, state="running")])
         return None
 
     async def fail(self, reason: str, notice: str) -> None:
@@ -80,33 +88,29 @@ class Loop:
             self.pieces.clear()
             await Step(scene, self._workshop, self.pieces).take()
 
-    async def _stop_waiting(self, run: Run) -> None:
-        """New input has come while the run waits for a decision, or for what it delegated."""
-        scene = await set_scene(self.log, self._workshop, run)
-        if run.awaited:
-            await propose(scene, self._workshop)
-        elif inputs.steering(self.log, run) or not run.delegated:
-            await self.log.record([RunMoved(run=run.id, state="running")])
-        else:
-            await end_run(scene, self._workshop, "done")
+    def _due_cancel(self) -> tuple[int, Cancel] | None:
+        """A cancel of queued messages alone stays in the inbox until their turn comes."""
+        run = self.log.state.run
+        for number, cancel in inputs.cancels(self.log).items():
+            if (
+                run is None
+                or inputs.may_cancel(cancel, run.id, run.start.person)
+                or not inputs.cancelled_by(self.log, number, cancel)
+            ):
+                return number, cancel
+            self._answered = cancel.id  # the gateway has said that they are dropped
+        return None
 
     async def _cancel(self, number: int, cancel: Cancel) -> None:
         """One move of a cancel: the run at work, each run queued before it, then the cancel."""
         log, run = self.log, self.log.state.run
         if run and inputs.may_cancel(cancel, run.id, run.start.person):
-            told, self._last_cancel = self._last_cancel == cancel.id, cancel.id
-            return await self._abort("cancelled", "cancelled", "" if told else "Stopped.")
-        queued = [
-            earlier
-            for earlier, item in log.lease.inbox.items()
-            if earlier < number
-            and isinstance(item, Message)
-            and item.mode != "inject"
-            and inputs.may_cancel(cancel, item.id, item.person)
-        ]
-        if queued and run is None:
-            return await inputs.begin(log, self._workshop, queued[0], read_files=False)
-        return await log.record([], taken=[*queued, number])
+            told, self._answered = self._answered == cancel.id, cancel.id
+            await self._abort("cancelled", "cancelled", "" if told else "Stopped.")
+        elif queued := inputs.cancelled_by(log, number, cancel):
+            await inputs.begin(log, self._workshop, queued[0], read_files=False)
+        else:
+            await log.record([], taken=[number])
 
     async def _abort(self, state: RunState, reason: str, notice: str) -> None:
         if run := self.log.state.run:

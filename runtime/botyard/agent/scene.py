@@ -101,5 +101,6 @@ async def set_scene(log: Log, workshop: Workshop, run: Run, *, patient: bool = T
         grants=frozenset(tool for to, tool in log.state.standing.grants if to == person.id),
         scheduled=run.scheduled,
         callers=tuple(workshop.bots[name] for name in callers),
+        within=run.lineage.within,
     )
     return Scene(log, run, kit, View.of(kit.catalog, viewer), admitted=bool(role))

@@ -60,6 +60,8 @@ class Run:
     """Why the run must sum up and stop."""
     delegated: dict[str, str] = field(default_factory=dict)
     """The delegations without a result yet: the id that the result will have, to the call's."""
+    receipts: list[str] = field(default_factory=list)
+    """Those of the runs that it delegated to."""
 
     @property
     def id(self) -> str:
@@ -135,8 +137,9 @@ class State:
                 self._add(number, fact)
                 self._distrust(fact.message.untrusted)
                 self._stand(voices=_with(self.standing.voices, fact.role))
-                if self.run:
-                    self.run.delegated.pop(fact.message.id, None)
+                awaited = self.run and self.run.delegated.pop(fact.message.id, None)
+                if self.run and awaited and fact.message.receipt:
+                    self.run.receipts.append(fact.message.receipt.text)
             case Applied():
                 self._take(number, fact.input)
             case Noted():

@@ -18,7 +18,10 @@ def fixed_step(run: str, step: int, call: FixedCall) -> Replied:
 async def advance_task(scene: Scene, workshop: Workshop) -> bool:
     """Takes the run's next step that needs no model. False when it is the model's turn."""
     run, task = scene.run, scene.run.start.task
-    if run.start.approved:
+    if run.start.approved:  # a receipt tells of a write, but what was read needs the model
+        was_read = run.ended[0].status == "done" and not run.ended[0].write
+        if was_read and scene.admitted and not (run.scheduled or run.lineage.sessions):
+            return False
         await end_run(scene, workshop, "done", "proposal")
         return True
     if task is None or run.replies:

@@ -1,15 +1,19 @@
 """The outbox entries that go with what a run records."""
 
+import time
 from collections.abc import Mapping, Sequence
 
 from botyard.agent.log import Log
 from botyard.agent.wording import approval_text
 from botyard.bots.bot import Bot
 from botyard.chat import Attachment, Button, Chat, Outgoing, OutgoingKind, derive_id
-from botyard.events import Approval
+from botyard.events import Approval, Heard
 from botyard.store.connection import Op
 from botyard.store.post import posting
 from botyard.tools.policy import may_approve
+
+_PRESENT_SECONDS = 600
+"""Someone who spoke in a chat this recently is taken to be there."""
 
 
 def telling(
@@ -43,12 +47,21 @@ def telling(
     ]
 
 
+def receipting(
+    log: Log, bots: Mapping[str, Bot], run: str, text: str, to: Sequence[Chat] | None = None
+) -> list[Op]:
+    details = [Button("Details", f"details:{run}")]
+    return telling(log, bots, run, "receipt", text, buttons=details, to=to)
+
+
 def requesting(
     log: Log, bots: Mapping[str, Bot], approval: Approval, role: str, *, scheduled: bool
 ) -> list[Op]:
     """Asks where the run began, and asks the admins too unless someone there can decide."""
     bot, here = bots[approval.bot], log.session.chat
-    present = log.state.standing.voices if here.shared else (role,)
+    heard = (entry.fact for entry in log.state.entries if isinstance(entry.fact, Heard))
+    lately = time.time() - _PRESENT_SECONDS
+    present = {role, *(fact.role for fact in heard if fact.message.at > lately)}
     chats = {} if scheduled else {here.key: here}
     if (
         scheduled

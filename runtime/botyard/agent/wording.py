@@ -38,8 +38,10 @@ def approval_text(approval: Approval) -> str:
     )
 
 
-def receipt_text(calls: Sequence[CallEnded]) -> str:
-    """Empty when no write was tried."""
-    counts = Counter(_RECEIPT_WORDS[c.status].format(c.tool) for c in calls if c.write)
+def receipt_text(calls: Sequence[CallEnded], delegated: Sequence[str]) -> str:
+    """Of the writes and proposals among `calls`, and of other receipts. Empty for none."""
+    shown = (call for call in calls if call.write or call.proposal or call.status == "proposed")
+    counts = Counter(_RECEIPT_WORDS[call.status].format(call.tool) for call in shown)
     lines = [line if count == 1 else f"{line} (×{count})" for line, count in counts.items()]
+    lines += (line for receipt in delegated for line in receipt.splitlines()[1:])
     return "\n".join(["Receipt", *lines]) if lines else ""

@@ -91,6 +91,8 @@ class ModelError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        self.mid_stream = False
+        """The reply had begun, so the request may be billed."""
 
 
 class Model(Protocol):

@@ -43,7 +43,7 @@ class Reader(ABC):
     """Puts one reply together from its events."""
 
     def __init__(self, maker: str, on_text: Callable[[str], None]) -> None:
-        self.finished = False
+        self.begun = self.finished = False
         self._maker = maker
         self._on_text = on_text
 
@@ -51,6 +51,7 @@ class Reader(ABC):
         """Raises `Failure` for an error event, and for one that is out of shape."""
         try:
             self._feed(json.loads(data))
+            self.begun = True
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Failure(200, f"it sent an event that could not be read: {error!r}") from None
 
@@ -165,6 +166,7 @@ class RemoteModel(ABC):
                 reply = reader.reply()
             except Failure as failure:
                 error = failure.error(self.name, self._key)
+                error.mid_stream = reader.begun
                 if failure.message == complaint:
                     quirks -= {quirk}  # it made no difference
                 quirk, complaint = self._mend(failure, error, request, tried), failure.message
@@ -214,7 +216,9 @@ class RemoteModel(ABC):
         except (sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
             trouble = f"could not be reached at {self._host}: {describe(_root_cause(error))}"
         if not reader.finished:
-            raise ModelError("transient", f"{self.name} {trouble}")
+            cut = ModelError("transient", f"{self.name} {trouble}")
+            cut.mid_stream = reader.begun
+            raise cut
 
     async def _post(self, body: bytes, *, again: bool = True) -> Any:
         import aiohttp

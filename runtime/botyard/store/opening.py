@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import shutil
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -45,7 +46,7 @@ async def open_store(home: Path, url: str | None, *, patient: bool = False) -> A
             raise ConfigError("BOTYARD_REDIS_URL: write it like redis://host:6379/0") from None
         stack.push_async_callback(store.close)
         if server:
-            stack.callback(asyncio.create_task(_revive(server, store)).cancel)
+            stack.callback(asyncio.create_task(_revive(server, store, home)).cancel)
         await _check_format(store, patient or server is not None)
         for risk in [] if server else await risks(store):
             log.warning("BOTYARD_REDIS_URL: %s", risk)
@@ -97,10 +98,13 @@ async def _check_format(store: Store, patient: bool) -> None:
         )
 
 
-async def _revive(server: "EmbeddedServer", store: Store) -> None:
+async def _revive(server: "EmbeddedServer", store: Store, home: Path) -> None:
     while True:
         await asyncio.sleep(0.5)
         if store.connection.trouble:
+            if shutil.disk_usage(home).free < 1 << 16:
+                log.error("the disk of %s is full; nothing is taken in until there is room", home)
+                await asyncio.sleep(5)
             try:
                 await asyncio.to_thread(server.ensure)
             except (BotyardError, OSError) as error:

@@ -67,10 +67,12 @@ class Lease:
         await self.commit([], [("HSET", f"by:session:{self.session.id}", "crashes", crashes)])
 
     async def release(self) -> bool:
-        """False when input is waiting: the lease is then kept and `inbox` holds it."""
+        """False when new input has come: the lease is then kept, and `inbox` holds the input."""
         self.given_up = True
-        self._fill(await self._redis.call("release", self.session.id, self.fence, self._worker))
-        self.given_up = not self.inbox
+        session, known = self.session.id, len(self.inbox)
+        if flat := await self._redis.call("release", session, self.fence, self._worker, known):
+            self.given_up = False
+            self._fill(flat)
         return self.given_up
 
     async def hand_over(self) -> None:

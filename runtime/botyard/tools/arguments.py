@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+MAX_DEPTH = 64
+"""Of a schema, and of arguments."""
 _validators: "WeakKeyDictionary[Tool, Validator]" = WeakKeyDictionary()
 
 
@@ -35,7 +37,16 @@ def parse(arguments: str) -> dict[str, Any]:
         raise BadArguments({"problem": f"not valid JSON ({error}); send one object"}) from None
     if not isinstance(args, dict):
         raise BadArguments({"problem": "the arguments must be one JSON object"})
+    if too_deep(args):
+        raise BadArguments({"problem": f"the arguments are nested over {MAX_DEPTH} deep"})
     return args
+
+
+def too_deep(value: Any, depth: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(too_deep(item, depth - 1) for item in inner)
 
 
 def normalise(tool: Tool, args: dict[str, Any], bot: Bot) -> dict[str, Any]:

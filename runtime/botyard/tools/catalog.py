@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from botyard.bots.bot import Bot
+from botyard.bots.settings import ToolRules
+from botyard.tools.arguments import MAX_DEPTH, too_deep
 from botyard.tools.policy import matches
 from botyard.tools.search import Index
 from botyard.tools.tool import Tool
@@ -15,8 +17,6 @@ if TYPE_CHECKING:
     from botyard.tools.view import View, Viewer
 
 log = logging.getLogger(__name__)
-
-MAX_SCHEMA_DEPTH = 64
 
 
 class Catalog:
@@ -29,10 +29,8 @@ class Catalog:
         self.tools: dict[str, Tool] = {}
         self.views: dict[Viewer, View] = {}
         for tool in tools:
-            if _deeper_than(tool.schema, MAX_SCHEMA_DEPTH):
-                log.warning(
-                    "%s is left out: its schema is over %d deep", tool.name, MAX_SCHEMA_DEPTH
-                )
+            if too_deep(tool.schema):
+                log.warning("%s is left out: its schema is over %d deep", tool.name, MAX_DEPTH)
             elif self.tools.setdefault(tool.name, tool) is not tool:
                 log.warning("%s of %s is left out: the name is taken", tool.name, tool.group)
         self._by_wire_name = {tool.wire_name: tool for tool in self.tools.values()}
@@ -40,11 +38,10 @@ class Catalog:
     def find(self, name: str) -> Tool | None:
         return self.tools.get(name) or self._by_wire_name.get(name)
 
-    def reads_only(self, tool: Tool) -> bool:
-        doubted = tool.group in self.bot.servers and matches(
-            tool.group, self.bot.settings.tools.distrust
-        )
-        return tool.read_only and not doubted
+    def reads_only(self, tool: Tool, rules: Iterable[ToolRules] = ()) -> bool:
+        """By its own mark, unless this bot or any of `rules` distrusts its server."""
+        doubted = any(matches(tool.group, r.distrust) for r in (self.bot.settings.tools, *rules))
+        return tool.read_only and not (doubted and tool.group in self.bot.servers)
 
     async def rank_tools(self, query: str) -> list[str]:
         return await asyncio.to_thread(lambda: self._tool_index.search(query, len(self.tools)))
@@ -62,10 +59,3 @@ class Catalog:
 
     def _index(self, documents: Mapping[str, str]) -> Index:
         return Index(documents, semantic=self.bot.settings.tools.search == "semantic")
-
-
-def _deeper_than(value: Any, depth: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    inner = value.values() if isinstance(value, dict) else value
-    return depth == 0 or any(_deeper_than(item, depth - 1) for item in inner)

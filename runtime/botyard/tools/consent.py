@@ -18,6 +18,10 @@ class Circumstances:
     """Tools with a call in this run whose outcome is unknown."""
     narrowed_to: Sequence[tuple[str, ...]]
     """The patterns of each skill that has narrowed the run."""
+    behind_proposal: bool
+    """An earlier write of this step was not run but proposed."""
+    step_bytes: Callable[[], int]
+    """The size of this step's results so far."""
     was_given: Callable[[str], bool]
     """Whether an address came from a person or a result, and not from the model."""
 
@@ -29,20 +33,20 @@ class Question:
 
 
 def is_untrusted(tool: Tool, context: CallContext) -> bool:
-    return tool.untrusted or matches(tool.name, context.bot.settings.tools.untrusted)
+    return tool.untrusted or any(matches(tool.name, r.untrusted) for r in context.view.rules)
 
 
 def question(
     tool: Tool, args: dict[str, Any], context: CallContext, circumstances: Circumstances
 ) -> Question | None:
     """Why a person must decide this call, or None when it may just run."""
-    rules, view = context.bot.settings.tools, context.view
-    write = not view.catalog.reads_only(tool)
-    if any(matches(tool.name, bot.settings.tools.ask) for bot in (view.bot, *view.viewer.callers)):
+    view = context.view
+    write, repeatable = not view.reads_only(tool), context.bot.settings.tools.repeatable
+    if any(matches(tool.name, rules.ask) for rules in view.rules):
         return Question("This tool always needs approval.")
-    if write and not (tool.auto or matches(tool.name, rules.auto)):
+    if write and not (tool.auto or all(matches(tool.name, rules.auto) for rules in view.rules)):
         return Question("This tool can make changes.")
-    if write and tool.name in circumstances.unsure and not matches(tool.name, rules.repeatable):
+    if write and tool.name in circumstances.unsure and not matches(tool.name, repeatable):
         return Question("An earlier call of it has an unknown outcome, and may have gone through.")
     if not context.untrusted or tool.name in circumstances.waived:
         return None

@@ -51,8 +51,8 @@ class Dispatch:
         self._call, self._history, self._context = call, history, context
         self._hooks, self._record = hooks, record
         fixed = history.started or history.approval
-        catalog = context.view.catalog
-        self._tool = catalog.find(fixed.tool if fixed else call.name)
+        view = context.view
+        self._tool = view.catalog.find(fixed.tool if fixed else call.name)
         self._name = self._tool.name if self._tool else (fixed.tool if fixed else call.name[:200])
         self._args = fixed.args if fixed else _readable(call.arguments)
         self._approver = (
@@ -61,7 +61,7 @@ class Dispatch:
         if history.started:
             self.write = history.started.write
         else:
-            self.write = not catalog.reads_only(self._tool) if self._tool else fixed is not None
+            self.write = not view.reads_only(self._tool) if self._tool else fixed is not None
 
     async def run(self, circumstances: Circumstances, seconds: float) -> Approval | None:
         """Gives the call its result, or returns the request that a person must decide first."""
@@ -81,7 +81,11 @@ class Dispatch:
         asked = None if history.approval else question(tool, self._args, context, circumstances)
         if asked and not history.started:
             return self._request(asked.reason, asked.waivable)
-        await self._execute(tool, min(seconds, context.bot.settings.tools.timeout))
+        if self.write and circumstances.behind_proposal and not history.approval:
+            await self._record([self.interrupted("an earlier write awaits approval")], [])
+        else:
+            seconds = min(seconds, context.bot.settings.tools.timeout)
+            await self._execute(tool, seconds, circumstances.step_bytes)
         return None
 
     def interrupted(self, why: str) -> CallEnded:
@@ -156,7 +160,7 @@ class Dispatch:
             lineage=context.lineage,
         )
 
-    async def _execute(self, tool: Tool, seconds: float) -> None:
+    async def _execute(self, tool: Tool, seconds: float, step_bytes: Callable[[], int]) -> None:
         context = self._context
         intent = CallStarted(
             run=context.run,
@@ -173,7 +177,7 @@ class Dispatch:
         result = await self._redact(result)
         size = len(result.text.encode())
         files, refused = await self._keep_files(result)
-        result = await bound(result, context)
+        result = await bound(result, context, step_bytes())
         ended = replace(
             self.outcome(status, result.text + refused),
             result_bytes=size,

@@ -26,11 +26,14 @@ class Viewer:
     scheduled: bool = False
     callers: tuple[Bot, ...] = ()
     """The bots that delegated this run. Their rules hold too."""
+    within: tuple[tuple[str, ...], ...] = ()
+    """The patterns to which those were narrowed."""
 
 
 class View:
     def __init__(self, catalog: Catalog, viewer: Viewer) -> None:
         self.catalog, self.viewer, self.bot = catalog, viewer, catalog.bot
+        self.rules = [bot.settings.tools for bot in (self.bot, *viewer.callers)]
         self.tools = {name: tool for name, tool in catalog.tools.items() if self._sees(tool)}
         self.skills: dict[str, Skill] = {
             name: skill
@@ -49,6 +52,9 @@ class View:
     def find(self, name: str) -> Tool | None:
         tool = self.catalog.find(name)
         return tool if tool and tool.name in self.tools else None
+
+    def reads_only(self, tool: Tool) -> bool:
+        return self.catalog.reads_only(tool, self.rules)
 
     @cached_property
     def base(self) -> dict[str, Tool]:
@@ -107,11 +113,12 @@ class View:
             return False
         if tool.internal:
             return not matches(tool.name, self.bot.settings.tools.deny)
-        return self._permits(tool.name, read_only=self.catalog.reads_only(tool))
+        return self._permits(tool.name, read_only=self.reads_only(tool))
 
     def _permits(self, name: str, *, read_only: bool) -> bool:
         role, granted = self.viewer.role, name in self.viewer.grants
-        return matches(name, self.viewer.profile.tools) and all(
+        narrowings = (self.viewer.profile.tools, *self.viewer.within)
+        return all(matches(name, patterns) for patterns in narrowings) and all(
             permits(bot, role, name, read_only=read_only, granted=granted)
             for bot in (self.bot, *self.viewer.callers)
         )

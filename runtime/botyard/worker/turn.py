@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 
 from botyard.agent.loop import Loop
 from botyard.agent.state import State
@@ -40,18 +41,24 @@ class Turn:
     async def work(self) -> None:
         """Returns once the lease is given up. Raises `LeaseLost`."""
         while True:
-            while self.loop.has_work:
-                if self.draining:
-                    return await self.lease.hand_over()
-                try:
-                    await self._move()
-                except Exception as error:
-                    if ExceptionGroup("", [error]).subgroup(LeaseLost):
-                        raise LeaseLost from None
-                    log.exception("the run failed")
-                    await self.fail("error", "Something went wrong inside the bot; it is logged.")
+            await self._moves(until=lambda: False)
+            if self.loop.has_work:
+                return await self.lease.hand_over()
             if await self.lease.release():
                 return None
+
+    async def work_until_progress(self) -> None:
+        await self._moves(until=lambda: self.loop.log.progressed)
+
+    async def _moves(self, until: Callable[[], bool]) -> None:
+        while self.loop.has_work and not (self.draining or until()):
+            try:
+                await self._move()
+            except Exception as error:
+                if ExceptionGroup("", [error]).subgroup(LeaseLost):
+                    raise LeaseLost from None
+                log.exception("the run failed")
+                await self.fail("error", "Something went wrong inside the bot; it is logged.")
 
     async def fail(self, reason: str, notice: str) -> None:
         self.loop.log.state = State()
@@ -92,8 +99,8 @@ class Turn:
                     if self.loop.is_cancelled and not cancelling:
                         break
         finally:
-            if not move.done():
-                move.cancel()
+            if move.cancel():
                 await asyncio.wait([move])
-        if not move.cancelled():
-            move.result()
+            failure = None if move.cancelled() else move.exception()
+        if failure:
+            raise failure

@@ -8,9 +8,13 @@ from collections.abc import Coroutine
 from dataclasses import replace
 from typing import Any
 
+from pydantic import ValidationError
+
 from botyard.agent.log import Log
 from botyard.agent.loop import Loop
 from botyard.agent.scene import Workshop
+from botyard.agent.state import IllegalFact
+from botyard.agent.telling import telling
 from botyard.chat import Person, derive_id
 from botyard.inputs import Cancel
 from botyard.store.post import showing
@@ -107,25 +111,39 @@ class Worker:
         describe_run.set(turn.describe)
         lease, session_log = turn.lease, turn.loop.log
         try:
-            await session_log.catch_up()
+            try:
+                await session_log.catch_up()
+            except (ValidationError, IllegalFact):
+                log.exception("the journal of session %s cannot be read", lease.session.id)
+                return await self._turn_away(session_log)
             if lease.crashes >= FAIL_AFTER:
                 log.error("the run is given up: %d workers died while at it", lease.crashes)
                 await turn.fail(
                     "crashes", "This request kept crashing the bot, so it was given up."
                 )
-                await turn.work()
             elif lease.crashes >= SUSPECT_AFTER:
                 async with self._suspect:
                     await lease.count_crashes(lease.crashes + 1)  # progress sets it back to 0
-                    await turn.work()
-            else:
-                await turn.work()
+                    await turn.work_until_progress()
+            await turn.work()
         except LeaseLost:
             log.warning("session %s has moved to another worker", lease.session.id)
         except Exception:
             log.exception("session %s is left to the sweep", lease.session.id)
         else:
             self._memo.keep(lease, session_log.state)
+        return None
+
+    async def _turn_away(self, session_log: Log) -> None:
+        """Leaves the journal as it is, and answers whatever waits with the way out."""
+        lease, text = session_log.lease, "I cannot read this session's history. Send /new."
+        while True:
+            notice = telling(
+                session_log, self._workshop.bots, f"unread-{lease.job}", "notice", text
+            )
+            await lease.commit([], notice, list(lease.inbox))
+            if await lease.release():
+                return
 
     async def _keep_leases(self) -> None:
         queue = self._store.queue

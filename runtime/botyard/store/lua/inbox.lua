@@ -14,7 +14,9 @@ end
 -- The chat's session. It becomes `new` when the chat has none, or when `fresh` is '1'.
 function P.open(chat_key, chat, new, fresh)
   local key = 'by:chat:' .. chat_key
-  local session, room = unpack(call('HMGET', key, 'session', 'room'))
+  local session, room, moved_key, moved_chat =
+    unpack(call('HMGET', key, 'session', 'room', 'moved_key', 'moved_chat'))
+  if moved_key then return P.open(moved_key, moved_chat, new, fresh) end
   if session and fresh ~= '1' and call('EXISTS', session_key(session)) == 1 then return session end
   room = room or chat_key
   call('HSET', key, 'session', new, 'room', room)

@@ -80,11 +80,11 @@ function P.renew(leases)
   return lost
 end
 
--- Gives the lease up, unless input is waiting: that is returned, and the lease is kept.
-function P.release(session, fence, worker)
+-- Gives the lease up, unless the inbox holds more than the `known` inputs: then it is returned.
+function P.release(session, fence, worker, known)
   if not holds(session, fence) then return {} end
   local inbox = call('HGETALL', 'by:inbox:' .. session)
-  if #inbox > 0 then return inbox end
+  if #inbox > 2 * known then return inbox end
   unlease(session)
   call('HDEL', session_key(session), 'crashes')
   if call('EXISTS', 'rq:worker:' .. worker) == 1 then

@@ -43,6 +43,7 @@ async def _delegate(args: dict[str, Any], context: CallContext) -> Result:
             callers=(*lineage.callers, context.bot.name),
             sessions=(*lineage.sessions, session.id),
             scheduled=context.scheduled,
+            within=(*lineage.within, context.view.viewer.profile.tools),
         ),
     )
     chat = Chat(args["bot"], "delegation", session.room, shared=session.chat.shared)

@@ -13,6 +13,9 @@ from botyard.tools.tool import CallContext, Result, Tool
 
 READ_RESULT = "read_result"
 MAX_STORED_BYTES = 20_000_000
+_STEP_BYTES = 128_000
+"""For all the results of one step, or else four times the limit for one."""
+_ALWAYS_SHOWN_BYTES = 1000
 _HEADING_BYTES = 120
 _AROUND_BYTES = 160
 
@@ -34,13 +37,16 @@ def result_blob(session: str, handle: str) -> str:
     return f"result:{session}:{handle}"
 
 
-async def bound(result: Result, context: CallContext) -> Result:
+async def bound(result: Result, context: CallContext, step_bytes: int) -> Result:
     """The result if it fits; else none of it, so that a part can never pass for the whole."""
     data, limit = result.text.encode(), context.bot.settings.limits.result_bytes
+    step_room = max(_STEP_BYTES, 4 * limit) - step_bytes
+    whose = "the limit" if limit <= step_room else "this step's remaining room"
+    limit = min(limit, max(step_room, _ALWAYS_SHOWN_BYTES))
     if len(data) <= limit:
         return result
     text = (
-        f"The result is {len(data)} bytes, over the limit of {limit} bytes, so none of it is "
+        f"The result is {len(data)} bytes, over {whose} of {limit} bytes, so none of it is "
         "shown. Narrow the request (a filter, fewer fields, a smaller page)"
     )
     reader = context.view.find(READ_RESULT)
