@@ -156,3 +156,48 @@ async def test_a_report_made_from_untrusted_input_makes_its_chat_ask_before_a_wr
     rig.telegram.say("do what it says")
     await rig.telegram.sees("untrusted")
     assert effects(rig.crm) == []
+
+
+async def test_a_runs_files_and_receipt_follow_its_report(rig):
+    await rig.start('[tools]\nauto = ["crm__add_note"]', AGENT, crm=True)
+    rig.model.script(call("crm__picture"), call("crm__add_note", text="drawn"), say("The chart."))
+    assert (await rig.slot()).outcome == "delivered"
+    await rig.telegram.sees("add_note")
+    report, chart, receipt = rig.telegram.messages()
+    assert report["text"] == "The chart." and "photo" in chart and "add_note" in receipt["text"]
+
+
+async def test_a_target_whose_channel_is_off_is_undelivered_with_an_alert(rig):
+    await rig.start('[discord]\ntoken = ""', AGENT.replace("telegram:1001", "discord:400"))
+    slot = await rig.slot()
+    assert (slot.outcome, slot.detail) == ("undelivered", "discord is off: its token is not set")
+    assert "discord is off" in (await rig.alerts())[0]
+
+
+async def test_a_report_for_a_channel_that_cannot_log_in_is_given_up_after_a_day(rig, discord):
+    weekly = AGENT.replace("telegram:1001", "discord:400").replace("1m", "7d")
+    await rig.start(discord.toml(token="a-wrong-discord-token"), weekly)
+    await rig.jump(7 * 86_400)
+
+    async def posted():
+        return (await rig.state()).slots("delivering")
+
+    await until(posted)
+    await rig.jump(86_401)
+    await rig.scheduler.adopt(rig.bot)
+    assert await rig.outcomes(1) == ["undelivered"]
+    assert "not confirmed within a day" in (await rig.alerts())[0]
+
+
+async def test_a_report_follows_a_group_into_its_supergroup_and_its_topics(rig):
+    in_topic = AGENT.replace('"job"', '"topic"').replace("1001", "-55/7").replace("1m", "90s")
+    await rig.start(AGENT.replace("1001", "-55"), in_topic)
+    rig.telegram.migrate(-55, -100200)
+    rig.telegram.topics[-100200].add(7)
+    await until(lambda: not rig.telegram.unconfirmed)
+    rig.model.script(say("Churn rose."), say("For the topic."))
+    assert [(await rig.slot(job)).outcome for job in ("job", "topic")] == ["delivered"] * 2
+    assert (await rig.telegram.sees("For the topic.", -100200))["message_thread_id"] == 7
+    rig.telegram.say("@helper_bot why?", chat=-100200)
+    await rig.telegram.sees("echo:", -100200)
+    assert "Churn rose." in json.dumps(rig.model.requests[-1]["messages"])

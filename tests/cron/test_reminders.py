@@ -6,7 +6,7 @@ from datetime import datetime
 from botyard.chat import Chat, Person
 from botyard.store.schedules import Reminder, Schedules, Timing
 from tests.support.crm import started
-from tests.support.model import call, calls, last_user, say, tool_names, tool_results
+from tests.support.model import call, calls, hang, last_user, say, tool_names, tool_results
 from tests.support.waiting import until
 
 
@@ -161,3 +161,41 @@ async def test_calls_in_one_step_see_each_others_time_zone_and_quota(rig):
     rig.telegram.say("I am in Tokyo")
     await rig.telegram.sees("Ok.")
     assert (await only_reminder(rig)).timing.zone == "Asia/Tokyo"
+
+
+async def test_calls_from_several_chats_at_once_keep_to_the_quota(rig, monkeypatch):
+    await rig.start("[limits]\nreminders = 2")
+    chats, zone = range(-5, 0), Schedules.zone
+    together = asyncio.Barrier(len(chats))
+
+    async def zone_for_all_at_once(*args):
+        await together.wait()
+        return await zone(*args)
+
+    monkeypatch.setattr(Schedules, "zone", zone_for_all_at_once)
+    create = call("create_reminder", text="Stretch", after="1h")
+    rig.model.respond = lambda body: say("Ok.") if tool_results(body) else create
+    for chat in chats:
+        rig.telegram.say("@helper_bot remind me", chat=chat)
+    for chat in chats:
+        await rig.telegram.sees("Ok.", chat)
+    assert len(await rig.schedules.reminders("helper")) == 2
+
+
+async def test_cancelling_a_task_at_work_stops_its_run_and_frees_its_place(rig):
+    await rig.start("[limits]\nreminders = 1")
+    await use(rig, "create_reminder", text="Sum up.", every="1h", task=True)
+    name, asked = (await only_reminder(rig)).name, len(rig.model.requests)
+    rig.model.script(hang())
+    await rig.jump(3700)
+    await until(lambda: len(rig.model.requests) > asked)
+    await use(rig, "cancel_reminder", id=name.partition(".")[2])
+    (slot,) = await rig.history(at_least=1)
+    assert (slot.outcome, slot.detail) == ("stopped", "cancelled")
+
+    async def cancelled():
+        return (await rig.store.sessions.get(slot.run)).state == "cancelled"
+
+    await until(cancelled)
+    assert await rig.schedules.reminders("helper") == [] and await rig.alerts() == []
+    assert "Reminder set" in await use(rig, "create_reminder", text="Next", after="9h")

@@ -220,3 +220,14 @@ async def test_two_gateways_killed_at_random_account_for_every_second_once(model
     delivered = [slot for slot in slots if slot.outcome == "delivered"]
     assert discord.texts(400) == [f"report {n}" for n in range(len(delivered))]
     assert len(model.requests) == len(delivered)
+
+
+async def test_an_outage_under_many_jobs_is_no_storm(rig):
+    rig.model.respond = lambda body: fail(400, "no such model")
+    await rig.start(*(MINUTELY.replace('"job"', f'"job{n}"') for n in range(10)))
+    for round in range(1, 4):
+        await rig.jump(60)
+        assert await rig.outcomes(10 * round) == ["failed"] * 10 * round
+    *named, rest = await rig.alerts()
+    assert len(named) == 3 and all("failed" in alert for alert in named)
+    assert "More jobs are in trouble" in rest

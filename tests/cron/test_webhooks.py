@@ -6,6 +6,7 @@ import re
 import aiohttp
 import pytest
 
+from botyard_channels.cron.book import MOST_WAITING
 from tests.support.crm import effects
 from tests.support.model import call, last_user, say
 
@@ -88,3 +89,24 @@ async def test_a_payload_for_a_chat_is_context_once_and_wakes_nothing(rig, post)
     await rig.telegram.sees("echo:")
     (request,) = rig.model.requests
     assert json.dumps(request).count("build 7 broke") == 1
+
+
+async def test_requests_past_the_queue_get_429_and_may_be_sent_again(rig, post):
+    free = asyncio.Event()
+
+    async def once_free(body):
+        await free.wait()
+        return say("Fine.")
+
+    rig.model.respond = once_free
+    statuses = [(await post("deploy", "v1", str(n)))[0] for n in range(MOST_WAITING + 2)]
+    assert statuses == [202] * (MOST_WAITING + 1) + [429]
+    assert (await post("deploy", "v1", "0"))[0] == 200
+    free.set()
+    await rig.history(at_least=MOST_WAITING + 1)
+    assert (await post("deploy", "v1", str(MOST_WAITING + 1)))[0] == 202
+
+
+async def test_a_flood_of_payloads_for_a_chat_gets_429(rig, post):
+    await rig.edit(TABLES, "[limits]\nmessages_per_minute = 2", crm=True)
+    assert [(await post("news", "build"))[0] for _ in range(3)] == [202, 202, 429]

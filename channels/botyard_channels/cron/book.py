@@ -14,6 +14,7 @@ from botyard_channels.cron.job import Job
 MOST_WAITING = 20
 """Slots of one job that may wait for their turn, and reports that may wait for delivery."""
 BACK_OFF_AFTER = 3
+ALERTS_AN_HOUR = 3
 FAILURES = ("failed", "stopped", "undelivered")
 SUCCESSES = ("delivered", "silent", "done")
 _HOUR = 3600
@@ -106,12 +107,19 @@ class Book:
             self._tell_owner("missed", text)
             # Downtime hits every job at once, so they share one alert.
             more = "`botyard cron history` shows whether others did too."
-            self._alert("cron:missed", f"{self._title} {text} {more}", _HOUR / 4)
+            self.ops.append(self._alerting("missed", f"{self._title} {text} {more}", _HOUR / 4))
 
     def alert(self, topic: str, text: str, quiet_for: float = _HOUR) -> None:
-        """`text` follows the job's name. All of a bot's reminders share their topics."""
-        about = "" if self.state.reminder else self.state.name
-        self._alert(f"cron:{about}:{topic}", f"{self._title} {text}", quiet_for)
+        """`text` follows the job's name. All of a bot's reminders share their topics.
+
+        An outage hits every job at once, so the jobs share a ration of alerts.
+        """
+        about = f"{'' if self.state.reminder else self.state.name}:{topic}"
+        news = "work again" if topic == "recovered" else "are in trouble"
+        own = self._alerting(about, f"{self._title} {text}", quiet_for)
+        rest = self._alerting(news, f"More jobs {news}; see `botyard cron history`.", 1)
+        ration = Schedules.rationing(self.bot.name, news, ALERTS_AN_HOUR, _HOUR, own, rest)
+        self.ops.append(once(f"cron-alert:{self.bot.name}:{about}", [ration], quiet_for))
 
     def _take_due(self) -> tuple[timing.Span | None, float] | None:
         state = self.state
@@ -140,10 +148,8 @@ class Book:
         """Why a new slot has no room. A jam that lasts is told to the admins."""
         state = self.state
         if len(unsent := state.slots("delivering")) >= MOST_WAITING:
-            if self.now - unsent[0].at < 24 * _HOUR:
-                self.alert("jam", f"skips its slots while {len(unsent)} reports wait to be sent.")
-                return "skipped", "earlier reports still wait for delivery"
-            self.close(unsent[0], "undelivered", "its delivery was not confirmed within a day")
+            self.alert("jam", f"skips its slots while {len(unsent)} reports wait to be sent.")
+            return "skipped", "earlier reports still wait for delivery"
         running = state.slots("running")
         if not running or (job.queues and len(state.slots("queued")) < MOST_WAITING):
             return None
@@ -181,8 +187,8 @@ class Book:
             notice = Outgoing(derive_id(self.state.name, topic, self.now), reminder.chat, text)
             self.ops.append(once(f"cron:{self.state.name}:{topic}", [posting(notice)], 6 * _HOUR))
 
-    def _alert(self, topic: str, text: str, quiet_for: float) -> None:
-        self.ops.append(alerting(self.bot, topic, text, quiet_for=quiet_for, cause=str(self.now)))
+    def _alerting(self, topic: str, text: str, quiet_for: float) -> Op:
+        return alerting(self.bot, f"cron:{topic}", text, quiet_for=quiet_for, cause=str(self.now))
 
     @property
     def _title(self) -> str:

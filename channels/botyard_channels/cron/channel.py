@@ -1,13 +1,13 @@
 """Cron as a channel: the clock is its input, and its outbox tells it how its runs have fared."""
 
 import asyncio
-import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
 
 from botyard.chat import Chat, Outgoing
 from botyard.gateway.channel import Host, Pace
+from botyard.gateway.tasks import rest
 from botyard.store.schedules import wake_topic
 from botyard_channels.cron.scheduler import Scheduler
 
@@ -37,9 +37,7 @@ class CronChannel:
                     woken.clear()
                     due = await self._scheduler.tick(host.bot) or math.inf
                 # Never longer than a second: the definition or the machine's clock may change.
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(1, max(0.002, due - self._clock()))):
-                        await woken.wait()
+                await rest(woken, min(1, max(0.002, due - self._clock())))
 
     def split(self, message: Outgoing) -> Sequence[Outgoing]:
         return [message]

@@ -14,6 +14,7 @@ from botyard_channels.cron.job import NOTE_CHARS, SILENT, Job
 from botyard_channels.cron.timing import local
 
 _NOTICEABLY_LATE = 300
+_DAY = 86_400
 
 
 def ending(record: RunRecord) -> RunEnded | None:
@@ -53,6 +54,13 @@ def confirm(book: Book, slot: Slot, entry: Outgoing) -> None:
         _undelivered(book, slot, entry.text or "the platform refused it")
 
 
+def give_up_waiting(book: Book) -> None:
+    """A channel that cannot log in, or was removed, never gives its word on a report."""
+    for slot in book.state.slots("delivering"):
+        if book.now - slot.posted > _DAY:
+            _undelivered(book, slot, "its delivery was not confirmed within a day")
+
+
 def _report(book: Book, job: Job, slot: Slot, record: RunRecord, ended: RunEnded) -> None:
     text = _reminder_text(book, job, slot) or answer(record).strip()
     files = tuple(f for fact in record.facts if isinstance(fact, CallEnded) for f in fact.files)
@@ -87,7 +95,7 @@ def _report(book: Book, job: Job, slot: Slot, record: RunRecord, ended: RunEnded
     if ended.receipt:
         receipt = Outgoing(derive_id(slot.run, "receipt"), job.target, ended.receipt, "receipt")
         book.ops.append(posting(replace(receipt, run=slot.run)))
-    return book.update(slot, replace(slot, outcome="delivering"))
+    return book.update(slot, replace(slot, outcome="delivering", posted=book.now))
 
 
 def _reminder_text(book: Book, job: Job, slot: Slot) -> str:

@@ -83,8 +83,10 @@ class Scheduler:
 
         while True:
             book = await self._draft(bot, job, step)
+            if refusal and not await self._schedules.has_saved(f"cron:{run}"):
+                return refusal, run
             if refusal or book is None:
-                return refusal or "repeat", run
+                return "repeat", run
             if (saved := await self._save(book, key=f"cron:{run}")) != "stale":
                 return "accepted" if saved == "saved" else "repeat", run
 
@@ -129,6 +131,7 @@ class Scheduler:
             book.follow_definition()
             book.start_next()
             step(book)
+            reports.give_up_waiting(book)
             book.start_next()
 
         if state.next is not None and book.now - state.next > _LONG_GAP:

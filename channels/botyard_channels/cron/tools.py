@@ -54,10 +54,10 @@ async def _create(args: dict[str, Any], context: CallContext) -> Result:
     if timing.shortest_gap(when, first) < limits.reminder_interval:
         shortest = timing.duration(limits.reminder_interval)
         return Result(f"A reminder may repeat at most every {shortest}.", error=True)
-    if len(await schedules.of_person(bot.name, person.id)) >= limits.reminders:
+    short = derive_id(context.call)[:12]
+    if not await schedules.reserve(bot.name, person.id, REMINDER_PREFIX + short, limits.reminders):
         return Result(f"A person may have {limits.reminders} reminders. Cancel one.", error=True)
 
-    short = derive_id(context.call)[:12]
     reminder = Reminder(person, chat, args["text"], args.get("task", False), context.untrusted)
     ops = Schedules.adding(bot.name, REMINDER_PREFIX + short, reminder, when, first)
     repeats = f", then {timing.spelled(when)}" if when.every or when.schedule else ""

@@ -50,6 +50,8 @@ class Slot:
     """What began it, if not the clock: `manual` or `webhook "deploy"`."""
     payload: str = ""
     """A webhook's body, held while the slot is queued."""
+    posted: float = 0
+    """When its report entered the outbox."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +123,9 @@ class Schedules:
         )
         return cast(Literal["saved", "stale", "repeat"], reply)
 
+    async def has_saved(self, key: str) -> bool:
+        return bool(await self._redis.execute("EXISTS", f"by:once:{key}"))
+
     async def soonest(self, bot: str, most: int) -> list[tuple[str, float]]:
         """The jobs and reminders that are due first, with their times."""
         flat = await self._redis.execute("ZRANGE", _key(bot, "due"), 0, most - 1, "WITHSCORES")
@@ -144,6 +149,11 @@ class Schedules:
         """A person's reminders, the soonest first."""
         return await self._several(bot, await self._redis.execute("SMEMBERS", _owned(bot, person)))
 
+    async def reserve(self, bot: str, person: str, name: str, most: int) -> bool:
+        """False if the person has `most` reminders, counting those that are being added now."""
+        keys = (_owned(bot, person), _reserved(bot, person))
+        return bool(await self._redis.call("reserve", *keys, name, most, script=_SCRIPT))
+
     async def erase_person(self, bot: str, person: str) -> int:
         """Removes a person's reminders, with their notes, and time zone. Returns how many."""
         states = await self.of_person(bot, person)
@@ -163,7 +173,8 @@ class Schedules:
     def adding(bot: str, name: str, reminder: Reminder, timing: Timing, first: float) -> list[Op]:
         state = JobState(name, timing, first, reminder=reminder, stamp=name)
         owning = ("SADD", _owned(bot, reminder.person.id), name)
-        return [*_writing(bot, state), owning, Schedules.waking(bot)]
+        settling = ("ZREM", _reserved(bot, reminder.person.id), name)
+        return [*_writing(bot, state), owning, settling, Schedules.waking(bot)]
 
     @staticmethod
     def removing(bot: str, state: JobState) -> list[Op]:
@@ -194,6 +205,12 @@ class Schedules:
         return ("HSET", _key(bot, "zones"), person, zone)
 
     @staticmethod
+    def rationing(bot: str, topic: str, most: int, seconds: int, op: Op, instead: Op) -> Op:
+        """Only for `save`. Runs `op` `most` times in `seconds`, and then `instead` once."""
+        key = _key(bot, f"ration:{topic}")
+        return ("rationed", key, most, seconds, encode_ops([op]), encode_ops([instead]))
+
+    @staticmethod
     def waking(bot: str) -> Op:
         return ("PUBLISH", wake_topic(bot), "")
 
@@ -216,6 +233,10 @@ def _key(bot: str, part: str) -> str:
 
 def _owned(bot: str, person: str) -> str:
     return _key(bot, f"of:{person}")
+
+
+def _reserved(bot: str, person: str) -> str:
+    return _key(bot, f"reserved:{person}")
 
 
 def _history(bot: str, job: str) -> str:

@@ -9,3 +9,21 @@ function P.reschedule(jobs, job, stamp, new_stamp, key, ops)
   if key == '' then P.apply(ops) else P.once(key, 7 * 86400, ops) end
   return 'saved'
 end
+
+-- Holds one of a person's `most` places for a reminder that is about to be written.
+function P.reserve(owned, reserved, name, most)
+  call('ZREMRANGEBYSCORE', reserved, '-inf', now())
+  local used = call('SCARD', owned) + call('ZCARD', reserved)
+  if used >= tonumber(most) and not call('ZSCORE', reserved, name) then return 0 end
+  call('ZADD', reserved, now() + 60, name)
+  call('EXPIRE', reserved, 60)
+  return 1
+end
+
+-- Runs `ops` for the first `most` calls in `seconds`, `instead` for the next, and then nothing.
+function P.rationed(key, most, seconds, ops, instead)
+  local over = call('INCR', key) - most
+  if over == 1 - most then call('EXPIRE', key, seconds) end
+  if over <= 1 then P.apply(over == 1 and instead or ops) end
+  return 1
+end
