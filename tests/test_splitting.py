@@ -116,4 +116,4 @@ def test_time_grows_in_line_with_the_text(bit):
         split_markdown(text, 2000)
         return time.process_time() - began
 
-    assert cost(200_000) < 40 * cost(20_000) + 0.2
+    assert cost(100_000) < 40 * cost(10_000) + 0.1

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from botyard.cli.service import load_project
+from botyard.cli.service import load_project, serving
 from botyard.store.bookmarks import Bookmarks
 from botyard_channels.discord import plugin
 from tests.support.crm import crm_server, effects
@@ -186,3 +186,35 @@ async def test_doctor_names_what_to_mend(yard, discord, model, fault, named):
     faults = [check.detail for check in checks if not check.ok]
     assert bool(faults) == bool(named) and all(named in detail for detail in faults)
     assert checks and discord.sockets.identifies == 0
+
+
+async def test_a_standby_stays_off_the_socket_then_answers_what_came_in_between(
+    yard, discord, model, store, caplog
+):
+    caplog.set_level("INFO")
+    model.respond = lambda body: say(last_user(body).partition("\n")[0])
+    yard.bot(model.toml, discord.toml())
+    async with serving(load_project(yard.root, yard.environment()), store, worker=False):
+        await discord.connected()
+        await yard.serve()
+        await until(lambda: "helper:discord: another gateway has it" in caplog.text)
+        discord.say("before")
+        await discord.replies()
+        assert discord.sockets.identifies == 1
+        discord.sockets.accepts = False
+    discord.say("between")
+    discord.sockets.accepts = True
+    assert await discord.replies(2) == ["before", "between"]
+    assert discord.sockets.identifies == 2 and len(model.requests) == 2
+
+
+async def test_a_first_direct_message_survives_a_stop_before_it_is_stored(yard, discord, model):
+    discord.world.roles[USER] = [STAFF]
+    yard.bot(model.toml, discord.toml(allow=[STAFF]))
+    async with serving(load_project(yard.root, yard.environment()), await yard.store()):
+        await discord.connected()
+        discord.fail("member", "hang")
+        discord.say("my first words")
+        await discord.until(lambda: discord.seen("member"), "the look-up of roles")
+    await yard.serve()
+    assert "my first words" in (await discord.replies())[0]

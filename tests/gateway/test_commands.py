@@ -74,7 +74,7 @@ async def test_stop_cuts_a_tool_off(serve, ask, telegram, model, store, tmp_path
 async def test_stop_drops_work_that_is_only_queued(serve, ask, telegram, yard, model):
     await serve(worker=False)
     telegram.say("never mind this")
-    telegram.say("/stop")
+    assert "No worker is running" in await ask("/stop")
     assert "Messages waiting: 1" in await ask("/status")
     await yard.serve(gateway=False)
     await telegram.sees("Stopped.")

@@ -2,9 +2,12 @@ import asyncio
 import math
 import time
 
-from botyard.chat import Chat, Live, Outgoing
+import pytest
+
+from botyard.chat import Chat, Live, Outgoing, Person
 from botyard.gateway import lane
 from botyard.gateway.pacing import Window
+from botyard.inputs import Message
 from botyard.store.codec import decode
 from botyard.store.outbox import Outbox
 from botyard.store.post import posting, showing
@@ -155,3 +158,25 @@ async def test_a_turn_counts_from_its_return_unless_it_hangs():
         assert time.monotonic() - returned >= 0.1
         async with asyncio.timeout(30), window.turn():
             assert time.monotonic() - returned >= 0.5
+
+
+@pytest.mark.parametrize("platform", ["telegram", "discord"])
+async def test_a_run_that_ends_without_a_message_leaves_no_preview(
+    yard, model, telegram, discord, store, monkeypatch, platform
+):
+    monkeypatch.setattr(lane, "_TYPING_GAP", 0.1)
+    yard.bot(model.toml, telegram.toml(), discord.toml())
+    await yard.serve(worker=False)
+    far, place = (telegram, GROUP) if platform == "telegram" else (discord, 401)
+    chat = Chat("helper", platform, str(place), shared=True)
+    session = (await store.inbox.accept(chat, Message("run", Person("x:1"), "go"))).session
+    record = f"by:session:{session}"
+    await store.apply([("HSET", record, "run", "run", "state", "running")])
+
+    async def previewed():
+        await store.apply([showing(Live(chat, session, "run", "Half"))])
+        return far.texts(place)
+
+    assert await until(previewed) == ["Half"]
+    await store.apply([("HSET", record, "state", "cancelled")])
+    await until(lambda: not far.texts(place))

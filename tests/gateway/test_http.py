@@ -1,6 +1,7 @@
 import asyncio
 import math
 import socket
+import threading
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,7 @@ from botyard.errors import ConfigError
 from botyard.gateway import port
 from botyard.gateway.gateway import Gateway
 from botyard.gateway.http import HOOK_BYTES
+from botyard.gateway.tasks import stop
 from tests.support.waiting import until
 
 
@@ -42,15 +44,16 @@ async def test_a_report_counts_only_while_a_gateway_runs(yard, model, telegram, 
     assert done.code == 1 and "no gateway is running it" in done.out
 
 
-async def test_other_trouble_is_listed_but_not_red(yard, model, healthz, caplog):
+async def test_other_trouble_is_listed_but_not_red(yard, model, telegram, healthz, caplog):
+    caplog.set_level("INFO")
     servers = {"gone": {"command": "/no/such/server"}}
-    yard.bot(model.toml, "[telegram]\nallow = [1]", servers=servers)
+    yard.bot(model.toml, telegram.toml(), '[discord]\ntoken = ""', servers=servers)
     url = (await yard.serve()).gateway.url
     await healthz(url, 200, "mcp:gone")
     yard.write("bots/helper/bot.toml", "[broken")
     parts = await healthz(url, 200, "bot.toml")
-    assert not any(parts[name]["ok"] for name in ("telegram", "mcp:gone", "definition"))
-    assert caplog.text.count("helper:telegram is off") == 1
+    assert not any(parts[name]["ok"] for name in ("discord", "mcp:gone", "definition"))
+    assert caplog.text.count("helper:discord is off") == 1
 
 
 async def test_a_container_can_ask_for_its_worker(yard, model, store):
@@ -116,3 +119,33 @@ def test_a_taken_port_is_an_error_only_when_it_was_asked_for(monkeypatch):
 def test_a_port_must_be_a_port(value):
     with pytest.raises(ConfigError, match="BOTYARD_PORT"):
         port.listen({"BOTYARD_PORT": value})
+
+
+async def test_the_gateway_goes_on_while_its_pages_load(yard, model, store, http):
+    loading, loaded = threading.Event(), threading.Event()
+
+    def slow_routes(*_):
+        loading.set()
+        assert loaded.wait(30)
+        return []
+
+    yard.bot(model.toml)
+    pages = replace(plugins()["terminal"], routes=slow_routes)
+    project = load_project(yard.root, yard.environment())
+    gateway = Gateway(project, store, {"pages": pages, **plugins()})
+    running = asyncio.create_task(gateway.run())
+    visit = asyncio.ensure_future(http.get(f"{gateway.url}/nothing"))
+    await until(loading.is_set)
+    assert "parts" in await (await http.get(f"{gateway.url}/healthz")).json()
+    loaded.set()
+    assert (await visit).status == 404
+    await stop(running)
+
+
+def test_connections_send_without_delay():
+    with (
+        port.listen({"BOTYARD_PORT": "0"}) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -1,18 +1,25 @@
 import base64
 import json
 
+import pytest
+
 from tests.support.model import last_user
 from tests.support.waiting import until
 
 PNG = b"\x89PNG\r\n\x1a\n"
 
 
-async def test_an_album_of_five_photos_with_one_caption_is_one_run(serve, telegram, model):
+@pytest.mark.parametrize("download_seconds", [0, 1.2])
+async def test_an_album_of_five_photos_with_one_caption_is_one_run(
+    serve, telegram, model, download_seconds
+):
     await serve()
+    telegram.delay("getFile", download_seconds, times=5)
     for number in range(5):
         caption = "" if number else "compare these"
         telegram.send_photo(PNG + bytes([number]), caption, media_group_id="album")
-        await until(lambda: not telegram.unconfirmed)
+        polls = len(telegram.calls)
+        await until(lambda seen=polls: len(telegram.calls) > seen)
     await telegram.replies()
     [request] = map(json.dumps, model.requests)
     assert "compare these" in request

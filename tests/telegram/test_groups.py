@@ -46,12 +46,14 @@ async def test_topics_are_sessions_and_general_is_answered_in_general(serve, tel
 
 async def test_an_album_that_mentions_the_bot_once_is_taken_whole(serve, telegram):
     await serve()
+    telegram.send_photo(b"\x89PNG0", chat=GROUP, media_group_id="mine")
+    await until(lambda: len(telegram.called("getUpdates")) > 1)
     telegram.send_photo(b"\x89PNG1", "@helper_bot which?", chat=GROUP, media_group_id="mine")
     telegram.send_photo(b"\x89PNG2", chat=GROUP, media_group_id="mine")
     telegram.send_photo(b"\x89PNG3", chat=GROUP, media_group_id="another")
     await telegram.replies(chat=GROUP)
     fetched = {telegram.files[call.params["file_id"]] for call in telegram.called("getFile")}
-    assert fetched == {b"\x89PNG1", b"\x89PNG2"}
+    assert fetched == {b"\x89PNG0", b"\x89PNG1", b"\x89PNG2"}
 
 
 async def test_an_anonymous_admin_counts_as_their_own_group_only(serve, telegram, model):
@@ -122,3 +124,11 @@ async def test_a_command_is_about_the_person_it_replies_to_or_names(serve, teleg
     mention = {"type": "text_mention", "offset": 7, "length": 5, "user": ada}
     telegram.say("/grant A 😀. crm__refund", chat=GROUP, entities=[mention])
     assert "telegram:1003 can now" in (await telegram.replies(3, GROUP))[2]
+
+
+async def test_a_topic_of_a_private_chat_is_a_session_too(serve, telegram, model):
+    await serve()
+    for topic, word in [(7, "apples"), (None, "plums")]:
+        telegram.say(word, topic=topic)
+        assert (await telegram.sees(word)).get("message_thread_id") == topic
+    assert "apples" not in json.dumps(model.requests[1])

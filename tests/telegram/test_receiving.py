@@ -1,3 +1,4 @@
+import asyncio
 import math
 
 import aiohttp
@@ -132,3 +133,29 @@ async def test_a_refused_token_is_named_with_its_mend(yard, model, telegram, hea
     await yard.serve()
     assert "@BotFather" in await health(ok=False)
     assert OTHER_TOKEN not in caplog.text
+
+
+async def test_a_slow_download_holds_up_only_its_own_chat_and_is_not_confirmed(
+    serve, telegram, model, monkeypatch
+):
+    arrived, get_file = asyncio.Event(), telegram.getFile
+
+    async def slow_get_file(params):
+        await arrived.wait()
+        return await get_file(params)
+
+    monkeypatch.setattr(telegram, "getFile", slow_get_file)
+    telegram.send_document("a.txt", b"tulip")
+    telegram.say("in the same batch", user=1002)
+    await serve(allow=["*"])
+    await telegram.sees("in the same batch", 1002)
+    telegram.say("behind the file")
+    telegram.say("in a later batch", user=1002)
+    await telegram.sees("in a later batch", 1002)
+    assert len(telegram.unconfirmed) == 4 and telegram.texts() == []
+
+    arrived.set()
+    first, second = await telegram.replies(2)
+    assert "tulip" in first and "behind the file" in second
+    await until(lambda: not telegram.unconfirmed)
+    assert len(model.requests) == 4 and len(telegram.called("getFile")) == 1

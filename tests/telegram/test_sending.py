@@ -80,14 +80,14 @@ async def test_a_user_who_blocked_the_bot_ends_as_undelivered(serve, telegram, s
     assert len(telegram.called("sendMessage")) == 1
 
 
-async def test_pacing_stays_inside_the_flood_limits(serve, telegram, store):
+async def test_the_default_pace_stays_inside_the_flood_limits(yard, model, telegram, store):
     telegram.flood_limits = True
-    await serve(messages_per_second=15)  # so that two bursts that a busy machine merges still pass
-    chats = [Chat("helper", "telegram", str(number)) for number in range(1, 41)]
-    await store.apply([posting(Outgoing(chat.id, chat, "news")) for chat in chats])
-    for chat in chats:
-        await telegram.replies(chat=int(chat.id))
-    assert [call.status for call in telegram.called("sendMessage")] == [200] * 40
+    yard.bot(model.toml, telegram.toml().replace("messages_per_second = 0", ""))
+    chats = [Chat("helper", "telegram", str(number)) for number in [*range(1, 71), *[1001] * 7]]
+    await store.apply([posting(Outgoing(str(n), chat, "news")) for n, chat in enumerate(chats)])
+    await yard.serve(worker=False)
+    await until(lambda: sum(map(len, telegram.shown.values())) == len(chats))
+    assert [call.status for call in telegram.called("sendMessage")] == [200] * len(chats)
 
 
 async def test_a_private_answer_streams_as_one_draft_and_ends_as_one_send(serve, telegram, model):
@@ -159,3 +159,14 @@ async def test_a_button_that_nothing_knows_is_still_answered(serve, telegram, st
     buttons = (Button("Old", "gone:1"),)
     await store.apply([posting(Outgoing("1", CHAT, "Choose", buttons=buttons))])
     assert await telegram.press("Old") == "This button no longer does anything."
+
+
+async def test_details_pressed_in_a_group_go_to_the_presser_alone(serve, telegram, model, tmp_path):
+    model.script(call("crm__add_note", text="for my eyes " * 20), say("Done."))
+    await serve('[tools]\nauto = ["crm__*"]', servers={"crm": crm_server(tmp_path)})
+    telegram.say("@helper_bot note it", chat=GROUP)
+    await until(lambda: telegram.button("Details", GROUP))
+    before = telegram.texts(GROUP)
+    assert "in private" in await telegram.press("Details", chat=GROUP)
+    await telegram.sees("crm__add_note")
+    assert telegram.texts(GROUP) == before

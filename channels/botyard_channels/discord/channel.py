@@ -15,7 +15,7 @@ from botyard_channels.discord.intake import Intake
 from botyard_channels.discord.interactions import Interactions
 from botyard_channels.discord.people import People
 from botyard_channels.discord.places import Places
-from botyard_channels.discord.sending import Part, Sender, split
+from botyard_channels.discord.sending import BY_NONCE, Part, Sender, split
 from botyard_channels.discord.settings import settings_of
 from botyard_channels.discord.tasks import Tasks
 
@@ -89,7 +89,13 @@ class DiscordChannel:
         await self._sender.typing(chat)
 
     async def preview(self, chat: Chat, text: str, key: str, shown: str | None) -> str | None:
-        return await self._sender.preview(chat, text, key, shown)
+        return await self._sender.preview(chat, text, shown or self.name_preview(key))
+
+    def name_preview(self, key: str) -> str:
+        return BY_NONCE + key
+
+    async def retract(self, chat: Chat, shown: str) -> None:
+        await self._sender.retract(chat, shown)
 
     def _on_session(self) -> None:
         self._feed.on_session()

@@ -116,8 +116,10 @@ class Client(discord.Client):
             if is_refusal(error):  # a proxy need not serve this route
                 return
             raise
+        if not isinstance(answer, dict):
+            return
         if self.http.api_url != API_URL and self.http.gateway_url == GATEWAY_URL:
-            self.http.gateway_url = answer["url"]
+            self.http.gateway_url = answer.get("url", GATEWAY_URL)
         limit = answer.get("session_start_limit")
         if limit and limit["remaining"] <= SPARE_SESSIONS:
             seconds = limit["reset_after"] / 1000

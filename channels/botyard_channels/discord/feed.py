@@ -8,6 +8,7 @@ message that the server had when an earlier session met it. A new server's past 
 import asyncio
 import logging
 from functools import partial
+from itertools import takewhile
 
 import discord
 
@@ -30,6 +31,8 @@ class Feed:
         self._host, self._client, self._places = host, client, places
         self._intake, self._tasks = intake, tasks
         self._met: set[int] = set()
+        self._live: set[int] = set()
+        """Messages that wait for their turn. They tell their author's roles; history does not."""
         self._requests = asyncio.Semaphore(8)
 
     def on_session(self) -> None:
@@ -45,6 +48,7 @@ class Feed:
         if parent := message.guild and message.guild.get_channel(parent_of(channel)):
             self._meet(parent, server)
         self._meet(channel, server)
+        self._live.add(message.id)
         self._queue(partial(self._take_live, message, server), channel)
 
     def on_server(self, server: discord.Guild) -> None:
@@ -83,6 +87,9 @@ class Feed:
         self._tasks.start(job, channel.id, parent)
 
     async def _take_live(self, message: discord.Message, server: int) -> None:
+        self._live.discard(message.id)
+        if not server:
+            await self._places.begin_direct(message.channel.id, message.author.id, message.id - 1)
         await self._take(message, await self._places.find(message.channel.id, server), missed=False)
 
     async def _take(self, message: discord.Message, place: Place, *, missed: bool) -> None:
@@ -118,11 +125,12 @@ class Feed:
                 return [m async for m in channel.history(limit=PAGE, after=discord.Object(after))]
 
         try:
-            return sorted(await persist(fetch), key=lambda message: message.id)
+            page = sorted(await persist(fetch), key=lambda message: message.id)
         except discord.HTTPException as error:
             level = logging.DEBUG if error.status == 404 else logging.WARNING
             log.log(level, "Cannot read what was missed in %s: %s", channel.id, explain(error))
             return []
+        return list(takewhile(lambda message: message.id not in self._live, page))
 
     async def _mark_of(self, server: int) -> int | None:
         mark = await self._host.recall(f"server:{server}") if server else None
@@ -157,5 +165,6 @@ async def _archived(desk: discord.TextChannel | discord.ForumChannel) -> list[di
 
     try:
         return await persist(fetch)
-    except discord.HTTPException:
+    except Exception as error:  # the server's mark must move all the same
+        log.debug("Cannot list the archived threads of %s: %s", desk.id, explain(error))
         return []

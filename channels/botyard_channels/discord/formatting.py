@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from rich.cells import cell_len
 
-from botyard_channels.splitting import split_markdown, split_plain
+from botyard_channels.splitting import split_markdown, split_plain, utf16_len
 
 LIMIT = 2000
 TABLE_WIDTH = 60
@@ -80,8 +80,7 @@ def _fit(text: str, render: Callable[[str], str], limit: int = LIMIT - 8) -> lis
     parts = []
     for part in filter(str.strip, split_plain(text, limit)):
         shown = render(part)
-        fits = len(shown.encode("utf-16-le", "surrogatepass")) <= 2 * LIMIT
-        parts += [shown] if fits else _fit(part, render, limit // 2)
+        parts += [shown] if utf16_len(shown) <= LIMIT else _fit(part, render, limit // 2)
     return parts
 
 

@@ -31,6 +31,8 @@ _OPTIONS = {
     "grant": _TOOL_AND_PERSON,
     "revoke": _TOOL_AND_PERSON,
     "tools": [{"type": _TEXT, "name": "group", "description": "List all of one group"}],
+    "memory": [{"type": _TEXT, "name": "page", "description": "Which page to show"}],
+    "erase": [{"type": _TEXT, "name": "confirm", "description": 'Write "confirm" to go ahead'}],
 }
 
 

@@ -30,12 +30,20 @@ class Places:
 
     async def load(self) -> None:
         self.bookmarks = await self._store.all()
+        self.direct = {mark.user: place for place, mark in self.bookmarks.items() if mark.user}
+
+    async def begin_direct(self, channel_id: int, user: int, after: int) -> None:
+        """Discord lists no direct chats, so only one with a bookmark is read after a restart."""
+        self.direct[user] = channel_id
+        if channel_id not in self.bookmarks:
+            self.bookmarks[channel_id] = bookmark = Bookmark(after, user=user)
+            await self._store.put(channel_id, bookmark)
 
     async def advance(self, place: Place, message: int) -> None:
         """Call it only when everything up to `message` is safely taken in."""
-        old = self.bookmarks.get(place.id)
-        if old is None or old.after < message:
-            self.bookmarks[place.id] = bookmark = Bookmark(message, place.server, place.parent)
+        old = self.bookmarks.get(place.id) or Bookmark(-1, place.server, place.parent)
+        if old.after < message:
+            self.bookmarks[place.id] = bookmark = replace(old, after=message)
             await self._store.put(place.id, bookmark)
 
     async def find(self, channel_id: int, server: int | None) -> Place:

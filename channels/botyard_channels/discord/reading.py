@@ -27,10 +27,12 @@ def read(
 
     role = message.guild and message.guild.self_role
     names = {me, role.id} if role else {me}
+    # A mention that pings nobody, as a bot's may, is only in the text.
     addressed = (
         not chat.shared
         or (bool(chat.desk) and not from_bot)
         or any(mention.id in names for mention in (*message.mentions, *message.role_mentions))
+        or any(int(mention[2]) in names for mention in _MENTION.finditer(message.content))
         or (replied is not None and replied.author.id == me)
     )
     text = _MENTION.sub(lambda m: "" if int(m[2]) in names else m[0], message.content).strip()

@@ -2,11 +2,12 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import discord
+from discord.http import handle_message_parameters
 
 from botyard.chat import Attachment, Button, Chat, Outgoing, derive_id
 from botyard.gateway.channel import Host, TryLater, Undeliverable
@@ -14,15 +15,15 @@ from botyard_channels.discord import formatting
 from botyard_channels.discord.errors import (
     EMPTY_MESSAGE,
     NO_PERMISSION,
-    THREAD_ARCHIVED,
     UNKNOWN_MESSAGE,
     explain,
     is_refusal,
 )
 from botyard_channels.discord.people import People
-from botyard_channels.discord.places import Place, Places
+from botyard_channels.discord.places import Places
 from botyard_channels.discord.settings import settings_of
 
+BY_NONCE = "nonce:"
 FILE_BYTES = 10 * 2**20
 _STYLES = {"approve": discord.ButtonStyle.success, "deny": discord.ButtonStyle.danger}
 
@@ -57,8 +58,6 @@ def _unsent(file: Attachment, reason: str) -> Part:
 class Sender:
     def __init__(self, host: Host, client: discord.Client, places: Places, people: People) -> None:
         self._host, self._client, self._places, self._people = host, client, places, people
-        self._unanswered: dict[str, str] = {}
-        """By chat, the nonce of a preview that may be showing although its id never came back."""
 
     async def send(self, chat: Chat, part: Part, key: str, replacing: str | None) -> None:
         with _in_our_terms():
@@ -71,33 +70,38 @@ class Sender:
                 if not self._client.is_ready():
                     raise TryLater("the id may be that of a role not yet loaded") from None
                 raise
-            if replacing is None and chat.id in self._unanswered:
-                replacing = await self._post(channel, Part("…"), self._unanswered[chat.id])
-            if replacing is None:
-                await self._post(channel, part, key)
+            if replacing and (shown := await self._find(channel, replacing)):
+                await self._replace(channel, shown, part, key)
             else:
-                await self._replace(channel.get_partial_message(int(replacing)), part, key)
-            self._unanswered.pop(chat.id, None)
+                await self._post(channel, part, key)
 
     async def typing(self, chat: Chat) -> None:
         with _in_our_terms():
             await (await self._channel(chat)).typing()
 
-    async def preview(self, chat: Chat, text: str, key: str, shown: str | None) -> str | None:
+    async def preview(self, chat: Chat, text: str, shown: str) -> str | None:
         texts = formatting.markdown(text[: 2 * formatting.LIMIT])
         if not texts:
             return shown
         with _in_our_terms():
             channel = await self._channel(chat)
-            if shown is None:
-                shown = await self._post(
-                    channel, Part(texts[0]), self._unanswered.setdefault(chat.id, key)
-                )
-                del self._unanswered[chat.id]
-                return shown
-            with contextlib.suppress(discord.NotFound):  # deleted: the answer will be sent anew
-                await channel.get_partial_message(int(shown)).edit(content=texts[0])
+            if shown.startswith(BY_NONCE):
+                return await self._find(channel, shown, texts[0])
+            await self._edit(channel, shown, texts[0])
             return shown
+
+    async def retract(self, chat: Chat, shown: str) -> None:
+        channel = await self._channel(chat)
+        if found := await self._find(channel, shown):
+            await self._delete(channel, found)
+
+    async def _find(
+        self, channel: discord.PartialMessageable, shown: str, text: str = "…"
+    ) -> str | None:
+        """A preview's id. One that is known by its nonce is posted, unless it is there already."""
+        if not shown.startswith(BY_NONCE):
+            return shown
+        return await self._post(channel, Part(text), shown.removeprefix(BY_NONCE))
 
     async def _channel(self, chat: Chat) -> discord.PartialMessageable:
         if not chat.id.startswith("@"):
@@ -105,10 +109,8 @@ class Sender:
         user = int(chat.id[1:])
         if user not in self._places.direct:
             opened = await self._client.http.start_private_message(user)
-            place = Place(int(opened["id"]))
-            if place.id not in self._places.bookmarks:  # so that an answer cannot be missed
-                await self._places.advance(place, int(opened.get("last_message_id") or 0))
-            self._places.direct[user] = place.id
+            newest = int(opened.get("last_message_id") or 0)
+            await self._places.begin_direct(int(opened["id"]), user, newest)
         return self._client.get_partial_messageable(self._places.direct[user])
 
     def _role(self, chat: Chat) -> discord.Role | None:
@@ -147,18 +149,22 @@ class Sender:
             raise
         return str(sent.id)
 
-    async def _replace(self, preview: discord.PartialMessage, part: Part, key: str) -> None:
-        if not (part.embedded or part.file or part.buttons):
-            try:
-                await preview.edit(content=part.text)
-                return
-            except discord.HTTPException as error:
-                if error.code not in (UNKNOWN_MESSAGE, THREAD_ARCHIVED):
-                    raise
-        # A send reopens an archived thread, so the preview can be deleted only afterwards.
-        await self._post(self._client.get_partial_messageable(preview.channel.id), part, key)
-        with contextlib.suppress(discord.NotFound):
-            await preview.delete()
+    async def _replace(
+        self, channel: discord.PartialMessageable, shown: str, part: Part, key: str
+    ) -> None:
+        only_text = not (part.embedded or part.file or part.buttons)
+        if not (only_text and await self._edit(channel, shown, part.text)):
+            # A send reopens an archived thread, so the preview can be deleted only afterwards.
+            await self._post(channel, part, key)
+            await self._delete(channel, shown)
+
+    async def _edit(self, channel: discord.PartialMessageable, shown: str, text: str) -> bool:
+        quiet = discord.AllowedMentions.none()
+        with handle_message_parameters(content=text, allowed_mentions=quiet) as params:
+            return await _allowed(self._client.http.edit_message(channel.id, shown, params=params))
+
+    async def _delete(self, channel: discord.PartialMessageable, shown: str) -> None:
+        await _allowed(self._client.http.delete_message(channel.id, shown))
 
     async def _fields(self, part: Part) -> tuple[dict[str, Any], list[discord.File]]:
         fields: dict[str, Any] = {"view": _view(part.buttons)}
@@ -170,6 +176,17 @@ class Sender:
         if part.embedded:
             return {**fields, "embed": discord.Embed(description=part.text)}, []
         return {**fields, "content": part.text}, []
+
+
+async def _allowed(request: Awaitable[object]) -> bool:
+    """Whether Discord did it. What it refuses to do to a preview must not cost the answer."""
+    try:
+        await request
+    except discord.HTTPException as error:
+        if not is_refusal(error):
+            raise
+        return False
+    return True
 
 
 def _view(buttons: tuple[Button, ...]) -> discord.ui.View | None:

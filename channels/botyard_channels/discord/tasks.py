@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from botyard.gateway.tasks import stop
+
 log = logging.getLogger(__name__)
 Job = Callable[[], Awaitable[object]]
 
@@ -34,6 +36,4 @@ class Tasks:
             del self._last[lane]
 
     async def cancel(self) -> None:
-        for task in self._all:
-            task.cancel()
-        await asyncio.gather(*self._all, return_exceptions=True)
+        await stop(*self._all)

@@ -51,17 +51,17 @@ class TelegramChannel:
             try:
                 me = await self._api.call("getMe")
                 ready()
-                await self._receive(me["username"])
+                await self._receive(me)
             except InvalidToken:
                 raise Misconfigured(BAD_TOKEN) from None
 
-    async def _receive(self, username: str) -> None:
+    async def _receive(self, me: Json) -> None:
         registering = asyncio.create_task(self._register_commands())
         try:
             if self._settings.webhook_url:
-                await webhook.maintain(self._host, self._api, username)
+                await webhook.maintain(self._host, self._api, me)
             else:
-                await poll(self._host, self._api, Updates(self._host, self._api, username))
+                await poll(self._host, self._api, Updates(self._host, self._api, me))
         finally:
             registering.cancel()
 
@@ -85,8 +85,10 @@ class TelegramChannel:
             try:
                 await self._send(chat, part, replacing)
             except ChatMigrated as moved:
-                await follow_migration(self._host, int(chat.id), moved.new_chat_id)
-                await self._send(chat_at(chat.bot, moved.new_chat_id), part, None)
+                place = place_of(chat)
+                await follow_migration(self._host, place["chat_id"], moved.new_chat_id)
+                new = chat_at(chat.bot, moved.new_chat_id, place.get("message_thread_id", 0))
+                await self._send(new, part, None)
 
     async def typing(self, chat: Chat) -> None:
         with _in_the_gateways_terms():
@@ -100,6 +102,11 @@ class TelegramChannel:
             if not shown and not chat.shared and await self._draft(chat, parts[-1], key):
                 return None
             return await self._show(chat, parts[-1], shown)
+
+    async def retract(self, chat: Chat, shown: str) -> None:
+        with contextlib.suppress(TelegramError):
+            chat_id = place_of(chat)["chat_id"]
+            await self._api.call("deleteMessage", chat_id=chat_id, message_id=shown)
 
     async def _draft(self, chat: Chat, part: Text, key: str) -> bool:
         if not self._has_drafts:
@@ -118,7 +125,8 @@ class TelegramChannel:
     async def _send(self, chat: Chat, part: Part, replacing: str | None) -> None:
         if isinstance(part, Attachment):
             await self._upload(chat, part)
-            await self._delete(chat, replacing)
+            if replacing:
+                await self.retract(chat, replacing)
             return
         try:
             await self._show(chat, part, replacing)
@@ -143,17 +151,11 @@ class TelegramChannel:
             try:
                 await self._api.call("editMessageText", **target, **content)
                 return replacing
-            except BadRequest as error:
+            except (BadRequest, InvalidToken) as error:
                 if "not modified" in error.message:
                     return replacing
-            await self._delete(chat, replacing)
+            await self.retract(chat, replacing)
         return str((await self._api.call("sendMessage", **place, **content))["message_id"])
-
-    async def _delete(self, chat: Chat, message_id: str | None) -> None:
-        if message_id:
-            with contextlib.suppress(TelegramError):
-                chat_id = place_of(chat)["chat_id"]
-                await self._api.call("deleteMessage", chat_id=chat_id, message_id=message_id)
 
     async def _upload(self, chat: Chat, file: Attachment) -> None:
         data = await self._host.store.blobs.get(file.blob)

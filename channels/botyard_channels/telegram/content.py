@@ -40,6 +40,10 @@ def words_of(message: Json) -> str:
     return f"[{described}]\n{text}".strip() if described else text
 
 
+def has_files(message: Json) -> bool:
+    return any(kind in message for kind in ("photo", *_FILES))
+
+
 def files_of(message: Json, api: Api) -> tuple[IncomingFile, ...]:
     if sizes := message.get("photo"):
         largest = max(sizes, key=lambda size: size["width"] * size["height"])

@@ -18,7 +18,7 @@ async def check(bot: Bot) -> list[Check]:
     try:
         async with Api(settings) as api:
             me = await api.call("getMe", PATIENCE)
-            info = await api.call("getWebhookInfo", PATIENCE)
+            info = await webhook.state(api, PATIENCE)
     except InvalidToken:
         return [Check("Telegram token", False, BAD_TOKEN)]
     except TelegramError as error:
@@ -45,11 +45,11 @@ def _privacy(settings: TelegramSettings, me: Json) -> Check:
 
 
 def _updates(bot: Bot, info: Json) -> Check:
-    subject = "Telegram updates"
+    subject, hooked = "Telegram updates", info.get("url")
     if not settings_of(bot).webhook_url:
-        return Check(subject, not info["url"], webhook.FOREIGN if info["url"] else "by polling")
+        return Check(subject, not hooked, webhook.FOREIGN if hooked else "by polling")
     url = webhook.address(bot)
-    if not info["url"]:
+    if not hooked:
         return Check(subject, True, f"by webhook, which the gateway will register at {url}")
     problem = webhook.trouble(info, url)
     return Check(subject, not problem, problem or f"by webhook at {url}")

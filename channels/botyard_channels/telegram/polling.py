@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import aclosing
 from typing import NoReturn
 
 from telegram.error import Conflict, InvalidToken, RetryAfter, TelegramError
@@ -9,12 +10,15 @@ from telegram.error import Conflict, InvalidToken, RetryAfter, TelegramError
 from botyard.gateway.channel import Host
 from botyard_channels.telegram import webhook
 from botyard_channels.telegram.api import Api, Json, seconds_to_wait
+from botyard_channels.telegram.backlog import Backlog
 from botyard_channels.telegram.updates import KINDS, Updates
 
 POLL_SECONDS = 25
 GRACE_SECONDS = 10
 RIVAL_SECONDS = 10
 """Two pollers take turns to succeed, so health stays red until this long after a conflict."""
+_SHORTEST_POLL = 0.02
+"""A server that holds no poll open would otherwise be asked without a break."""
 RIVAL = (
     "another program polls Telegram with this token (409 Conflict); "
     "stop it, or revoke the token with @BotFather and set the new one"
@@ -22,16 +26,16 @@ RIVAL = (
 
 
 async def poll(host: Host, api: Api, updates: Updates) -> NoReturn:
-    """An offset is sent once, to confirm the batch just taken, and is never stored.
+    """An offset is sent once, to confirm what was just taken, and is never stored.
 
     Telegram returns all that is unconfirmed to a poll without one. A stored offset would discard
     another bot's updates after a change of token, and this bot's when its ids start again lower.
     """
     await host.healthy(POLL_SECONDS + GRACE_SECONDS)
     offset, wait, pause, red_until = None, POLL_SECONDS, 0.0, 0.0
-    taken: dict[int, Json] = {}
-    async with updates:
+    async with updates, aclosing(Backlog(updates)) as backlog:
         while True:
+            asked = time.monotonic()
             try:
                 batch = await _fetch(api, offset, wait)
             except InvalidToken:
@@ -48,9 +52,9 @@ async def poll(host: Host, api: Api, updates: Updates) -> NoReturn:
                 flooded = isinstance(error, RetryAfter) and seconds_to_wait(error)
                 await asyncio.sleep(flooded or pause)
                 continue
-            await updates.take([u for u in batch if taken.get(u["update_id"]) != u])
-            taken = {update["update_id"]: update for update in batch}
-            offset, pause = max(taken) + 1 if taken else None, 0
+            offset, pause = await backlog.take(batch), 0
+            if not batch:
+                await asyncio.sleep(asked + _SHORTEST_POLL - time.monotonic())
             if time.monotonic() >= red_until:
                 wait = POLL_SECONDS
                 await host.healthy(POLL_SECONDS + GRACE_SECONDS)

@@ -25,15 +25,21 @@ def former_id_note(group: str) -> str:
 
 
 class Reader:
-    def __init__(self, host: Host, api: Api, username: str) -> None:
+    def __init__(self, host: Host, api: Api, me: Json) -> None:
         self._host = host
         self._api = api
-        self._id = settings_of(host.bot).bot_id
-        self._username = username.lower()
-        self._mention = re.compile(rf"(?i)(?<![\w/])@{re.escape(username)}\b[,:]?\s*")
+        self._id = me["id"]
+        self._username = me["username"].lower()
+        self._mention = re.compile(rf"(?i)(?<![\w/])@{re.escape(self._username)}\b[,:]?\s*")
 
-    async def read(self, update: Json) -> Incoming | None:
-        """None for what is nothing to this bot, such as a service message."""
+    async def read(self, updates: Sequence[Json]) -> list[Incoming]:
+        """Leaves out what is nothing to this bot, such as a service message."""
+        items = (u["message"] for u in updates if "media_group_id" in u.get("message", ()))
+        albums = {item["media_group_id"] for item in items if self._names_bot(item)}
+        return [incoming for update in updates if (incoming := await self._read(update, albums))]
+
+    async def _read(self, update: Json, albums: set[str]) -> Incoming | None:
+        """Some item of each of `albums` names the bot."""
         edited = "edited_message" in update
         message = update.get("edited_message") or update.get("message")
         if not message or (edited and not text_of(message)):  # a live location, on the move
@@ -63,7 +69,7 @@ class Reader:
             incoming = _forwarded(incoming, origin)
         elif command := _command_in(message):
             return None if edited else self._command(incoming, message, command)
-        if chat.shared and not await self._is_addressed(incoming, message):
+        if chat.shared and not await self._is_addressed(incoming, message, albums):
             return replace(incoming, addressed=False)
         if not files and not edited and (target := _reply_target(message)):
             return replace(incoming, files=self._files_referred_to(target, person))
@@ -73,6 +79,9 @@ class Reader:
         """A plain chain of replies has a thread id too, but is no topic."""
         topic = message["message_thread_id"] if message.get("is_topic_message") else 0
         return chat_at(self._host.bot.name, message["chat"]["id"], topic)
+
+    def private_chat(self, user: Json) -> Chat:
+        return chat_at(self._host.bot.name, user["id"])
 
     async def member(self, party: Json, chat: Chat) -> Person:
         """In a group, a person carries its id and any former one, which `allow` may list."""
@@ -122,14 +131,14 @@ class Reader:
             partial=False,
         )
 
-    async def _is_addressed(self, incoming: Incoming, message: Json) -> bool:
-        """Only one message of an album or a paste names the bot; those after it count too."""
+    async def _is_addressed(self, incoming: Incoming, message: Json, albums: set[str]) -> bool:
+        """Only one message of an album or a paste names the bot; the others count too."""
         if message.get("is_automatic_forward"):
             return False
         if settings_of(self._host.bot).groups == "always":
             return True
         note = f"unfinished:{incoming.chat.id}"
-        addressed = self._names_bot(message)
+        addressed = message.get("media_group_id") in albums or self._names_bot(message)
         if not addressed and not incoming.edited and (unfinished := await self._host.recall(note)):
             person, album, at = unfinished.split(" ")
             addressed = (person, album) == (incoming.person.id, message.get("media_group_id", ""))

@@ -32,8 +32,9 @@ class TelegramSettings(ChannelSettings):
     @field_validator("token")
     @classmethod
     def _looks_like_a_token(cls, token: SecretStr) -> SecretStr:
+        """Only what cannot be part of an address is refused here. The server judges the rest."""
         value = token.get_secret_value().strip()
-        if value and not re.fullmatch(r"\d+:[\w-]+", value, re.ASCII):
+        if not re.fullmatch(r"[\w:-]*", value, re.ASCII):
             raise ValueError('this is not a bot token; @BotFather gives one like "123456:ABC-def"')
         return SecretStr(value)
 
@@ -58,10 +59,6 @@ class TelegramSettings(ChannelSettings):
     @property
     def off(self) -> str:
         return "" if self.token.get_secret_value() else "its token is not set"
-
-    @property
-    def bot_id(self) -> int:
-        return int(self.token.get_secret_value().partition(":")[0])
 
     def chat(self, bot: str, channel: str, target: str) -> Chat:
         found = re.fullmatch(r"(-?[0-9]+)(?:/([0-9]+))?", target)

@@ -24,15 +24,16 @@ log = logging.getLogger(__name__)
 KINDS = ["message", "edited_message", "callback_query"]
 TOAST_LIMIT = 200
 RETRY_PAUSES = (0, 0.2, 1)
+_SENT_IN_PRIVATE = "Sent to you in private. If nothing comes, start a chat with me and press again."
 
 
 class Updates:
     """Leaving it as a context waits for the answers to button presses."""
 
-    def __init__(self, host: Host, api: Api, username: str) -> None:
+    def __init__(self, host: Host, api: Api, me: Json) -> None:
         self._host = host
         self._api = api
-        self._reader = Reader(host, api, username)
+        self._reader = Reader(host, api, me)
         self._answering: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -69,8 +70,7 @@ class Updates:
 
     async def _take(self, batch: Sequence[Json]) -> None:
         if _is_talk(batch[0]):
-            messages = [message for u in batch if (message := await self._reader.read(u))]
-            if messages:
+            if messages := await self._reader.read(batch):
                 await self._host.receive(messages)
         elif query := batch[0].get("callback_query"):
             await self._press(query)
@@ -81,15 +81,16 @@ class Updates:
             await follow_migration(self._host, old or here, new or here)
 
     async def _press(self, query: Json) -> None:
-        if "message" in query and "data" in query:
-            chat = self._reader.chat(query["message"])
-            person = await self._reader.member(query["from"], chat)
-            answer = await self._host.press(chat, person, query["data"])
-            if utf16_len(answer.text) >= TOAST_LIMIT and not answer.settled:
-                whole = Outgoing(derive_id(chat.key, query["id"]), chat, answer.text)
-                await self._host.store.apply([once(whole.id, [posting(whole)], 3600)])
-        else:
-            answer = Answer("")
+        """An answer is for the presser alone: one too long for a toast goes to them in private."""
+        private = self._reader.private_chat(query["from"])
+        chat = self._reader.chat(query["message"]) if "message" in query else private
+        person = await self._reader.member(query["from"], chat)
+        answer = await self._host.press(chat, person, query.get("data", ""))
+        if utf16_len(answer.text) >= TOAST_LIMIT and not answer.settled:
+            to = private if chat.shared else chat
+            whole = Outgoing(derive_id(to.key, query["id"]), to, answer.text)
+            await self._host.store.apply([once(whole.id, [posting(whole)], 3600)])
+            answer = Answer(_SENT_IN_PRIVATE) if chat.shared else answer
         task = asyncio.create_task(self._answer(query, answer))
         self._answering.add(task)
         task.add_done_callback(self._answering.discard)
@@ -97,7 +98,7 @@ class Updates:
     async def _answer(self, query: Json, answer: Answer) -> None:
         first, *more = split_plain(answer.text, TOAST_LIMIT - 1) or [""]
         toast = first + "…" * bool(more)
-        if answer.settled and "reply_markup" in query["message"]:
+        if answer.settled and "message" in query:
             await self._try(self._settle(query["message"], answer.text))
         await self._try(
             self._api.call("answerCallbackQuery", callback_query_id=query["id"], text=toast)
@@ -106,7 +107,7 @@ class Updates:
     async def _settle(self, message: Json, outcome: str) -> None:
         target = {"chat_id": message["chat"]["id"], "message_id": message["message_id"]}
         text = f"{message.get('text', '')}\n\n{outcome}"
-        if "text" in message and utf16_len(text) <= TEXT_LIMIT:
+        if "text" in message and "reply_markup" in message and utf16_len(text) <= TEXT_LIMIT:
             no_preview = {"is_disabled": True}
             await self._api.call(
                 "editMessageText", **target, text=text, link_preview_options=no_preview

@@ -3,12 +3,14 @@
 import asyncio
 import hashlib
 import hmac
+import json
 import time
 from typing import TYPE_CHECKING, NoReturn
 
-from telegram.error import BadRequest, NetworkError, RetryAfter
+from telegram.error import BadRequest, InvalidToken, NetworkError, RetryAfter
 
 from botyard.bots.bot import Bot
+from botyard.chat import derive_id
 from botyard.gateway.channel import Host, Misconfigured
 from botyard_channels.telegram.api import CALL_SECONDS, Api, Json
 from botyard_channels.telegram.settings import CHANNEL, TelegramSettings, settings_of
@@ -30,10 +32,10 @@ def address(bot: Bot) -> str:
     return f"{settings_of(bot).webhook_url}/hooks/{bot.name}/{CHANNEL}/{PATH}"
 
 
-async def maintain(host: Host, api: Api, username: str) -> NoReturn:
+async def maintain(host: Host, api: Api, me: Json) -> NoReturn:
     """Registers the webhook, then reports how Telegram fares with it."""
     settings, url = settings_of(host.bot), address(host.bot)
-    await host.keep(f"username:{settings.bot_id}", username)
+    await host.keep(_login_note(settings), json.dumps(me))
     await host.keep("webhook", url)
     try:
         await api.call("setWebhook", url=url, secret_token=_secret(settings), allowed_updates=KINDS)
@@ -45,16 +47,26 @@ async def maintain(host: Host, api: Api, username: str) -> NoReturn:
         await (host.unhealthy(problem) if problem else host.healthy(CHECK_SECONDS + CALL_SECONDS))
         await asyncio.sleep(CHECK_SECONDS)
         try:
-            problem = trouble(await api.call("getWebhookInfo"), url)
+            problem = trouble(await state(api), url)
         except (NetworkError, RetryAfter) as error:
             problem = f"Telegram cannot be reached: {error.message}"
 
 
+async def state(api: Api, seconds: float = CALL_SECONDS) -> Json:
+    """Empty from a server that has no webhooks."""
+    try:
+        info = await api.call("getWebhookInfo", seconds)
+    except InvalidToken:  # the library's word for a 404 too
+        await api.call("getMe", seconds)
+        return {}
+    return info if isinstance(info, dict) else {}
+
+
 def trouble(info: Json, url: str) -> str:
     """What is wrong with the webhook that should be at `url`, by Telegram's account."""
-    if info["url"] != url:
+    if info.get("url") != url:
         return "another program changed this bot's webhook; stop it, then restart the gateway"
-    if info["pending_update_count"] and time.time() - info.get("last_error_date", 0) < 300:
+    if info.get("pending_update_count") and time.time() - info.get("last_error_date", 0) < 300:
         reason = info["last_error_message"]
         return f"Telegram cannot deliver to {url} ({reason}); forward that path to BOTYARD_PORT"
     return ""
@@ -63,7 +75,7 @@ def trouble(info: Json, url: str) -> str:
 async def remove_own(host: Host, api: Api) -> bool:
     """Removes the webhook if this project set it, before it went back to polling."""
     own = await host.recall("webhook")
-    if not own or (await api.call("getWebhookInfo"))["url"] != own:
+    if not own or (await state(api)).get("url") != own:
         return False
     await api.call("deleteWebhook")
     await host.keep("webhook", "")
@@ -86,11 +98,16 @@ async def serve(host: Host, request: "Request", rest: str) -> "Response":
     except (ValueError, TypeError, KeyError):
         return PlainTextResponse("The body is not a Telegram update.", 400)
     async with Api(settings) as api:
-        username = await host.recall(f"username:{settings.bot_id}")
-        updates = Updates(host, api, username or (await api.call("getMe"))["username"])
-        async with updates:
+        known = await host.recall(_login_note(settings))
+        me = json.loads(known) if known else await api.call("getMe")
+        async with Updates(host, api, me) as updates:
             await updates.take([update])
     return PlainTextResponse("")
+
+
+def _login_note(settings: TelegramSettings) -> str:
+    """Holds `getMe`'s answer for this token, for the gateways that never log in."""
+    return f"me:{derive_id(_secret(settings))}"
 
 
 def _secret(settings: TelegramSettings) -> str:

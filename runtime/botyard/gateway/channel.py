@@ -167,6 +167,17 @@ class Previews(Protocol):
         Returns the id of a message that the answer must replace, or None if nothing will remain.
         """
 
+    async def retract(self, chat: Chat, shown: str) -> None:
+        """Removes a preview whose run has ended without a message."""
+
+
+@runtime_checkable
+class NamedPreviews(Protocol):
+    """A channel that can find a preview again although its id never came back."""
+
+    def name_preview(self, key: str) -> str:
+        """Stored before the first preview is sent, and used as its id until that is known."""
+
 
 @dataclass(frozen=True, slots=True)
 class Check:
@@ -191,7 +202,7 @@ class Plugin:
     webhook: "Callable[[Host, Request, str], Awaitable[Response]] | None" = None
     """Serves POST /hooks/<bot>/<channel>/<rest> on every gateway, lease or not."""
     routes: "Callable[[Project, Store], Sequence[BaseRoute]] | None" = None
-    """Pages for the whole project, on BOTYARD_PORT."""
+    """Pages for the whole project, on BOTYARD_PORT. It is called once, in a thread."""
     tools: "Callable[[Bot], Iterable[Tool]] | None" = None
     """Tools that the channel adds to every bot."""
     check: Callable[[Bot], Awaitable[Sequence[Check]]] | None = None

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 
 from botyard.bots.channel_settings import ChannelSettings
 from botyard.bots.project import Project
@@ -66,7 +67,7 @@ class Gateway:
                     route = Route(self._project, self._store, bot, name, plugin)
                     wanted[bot.name, name] = route, _connection(plugin, settings)
         for key, reason in off.items() - self._off.items():
-            log.warning("%s:%s is off: %s", *key, reason)
+            log.info("%s:%s is off: %s", *key, reason)
         self._off = off
         stale = [
             key
@@ -79,11 +80,10 @@ class Gateway:
                 self._routes[key] = _Running(connection, asyncio.create_task(route.run(seat)))
 
     async def _serve_http(self) -> None:
-        """The web server is loaded by its first caller, so it costs nothing at start."""
+        """Its first caller loads the web server: in a thread, so that leases are renewed."""
         await port.first_caller(self._listener)
         try:
-            from botyard.gateway import http
-
+            http = await asyncio.to_thread(import_module, "botyard.gateway.http")
             await http.serve(http.Site(self._project, self._store, self._plugins), self._listener)
         except Exception:
             log.exception("the web server failed")

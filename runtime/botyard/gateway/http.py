@@ -5,7 +5,6 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import cached_property
 
 import uvicorn
 from starlette.applications import Starlette
@@ -30,6 +29,7 @@ class Site:
         self._project, self._store, self._plugins = project, store, plugins
         self._hosts: dict[tuple[str, str], ChannelHost] = {}
         self._requests: set[asyncio.Timeout] = set()
+        self._loading: asyncio.Task[Starlette] | None = None
         hooks = [
             Route(path, self._hook, methods=["POST"], max_body_size=HOOK_BYTES)
             for path in ("/hooks/{bot}/{channel}", "/hooks/{bot}/{channel}/{rest:path}")
@@ -49,7 +49,8 @@ class Site:
         try:
             async with deadline:
                 self._requests.add(deadline)
-                await (self._own if own else self._pages)(scope, receive, noting)
+                app = self._own if own else await asyncio.shield(self._pages())
+                await app(scope, receive, noting)
         except ClientDisconnect:
             pass
         except TimeoutError:
@@ -67,9 +68,12 @@ class Site:
         for deadline in self._requests:
             deadline.reschedule(asyncio.get_running_loop().time() + _LEAVING_SECONDS)
 
-    @cached_property
-    def _pages(self) -> Starlette:
-        """Built on the first visit, so a gateway that only answers probes never loads them."""
+    def _pages(self) -> asyncio.Task[Starlette]:
+        """Loaded on the first visit, and in a thread, so that leases are renewed meanwhile."""
+        self._loading = self._loading or asyncio.create_task(asyncio.to_thread(self._load_pages))
+        return self._loading
+
+    def _load_pages(self) -> Starlette:
         makers = dict.fromkeys(p.routes for p in self._plugins.values() if p.routes)
         return Starlette(routes=[r for make in makers for r in make(self._project, self._store)])
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from botyard.chat import Chat, Live, derive_id
 from botyard.errors import describe
-from botyard.gateway.channel import Channel, Host, Previews, TryLater, Undeliverable
+from botyard.gateway.channel import Channel, Host, NamedPreviews, Previews, TryLater, Undeliverable
 from botyard.gateway.pacing import Window
 from botyard.gateway.tasks import backoff, rest
 from botyard.gateway.tenure import Tenure
@@ -38,6 +38,7 @@ class Lane:
         self._failures = 0
         self._blocked_until = 0.0
         self._live: Live | None = None
+        self._last_shown: Live | None = None
         self._shown_text = ""
         self._next_sign = self._next_typing = 0.0
         self._typing: asyncio.Task[None] | None = None
@@ -72,6 +73,8 @@ class Lane:
                     memory = self._window.seconds if self._window else 0
                     if memory or self._next_sign:
                         await rest(self._wake, max(memory, early, 2 * _TYPING_GAP))
+                    if not self._wake.is_set():
+                        await self._tidy()
                     if not self._wake.is_set():
                         return
         finally:
@@ -131,6 +134,8 @@ class Lane:
         return await self._outbox.give_up(entry, reason)
 
     async def _show(self, live: Live) -> None:
+        if self._last_shown and self._last_shown.run != live.run:
+            await self._tidy()
         window, now = self._chat_window(live.chat), time.monotonic()
         self._next_sign = now + _PREVIEW_GAP
         news = bool(live.text.strip()) and live.text != self._shown_text
@@ -150,11 +155,14 @@ class Lane:
             self._typing = asyncio.create_task(self._type(live.chat))
 
     async def _preview(self, live: Live, stage: Stage) -> None:
-        """An answer waits for this one request: an edit that overtook it would overwrite it."""
-        previews = cast(Previews, self._channel)
+        """A late edit would overwrite the answer: so that waits, and no edit outlasts the lease."""
+        previews, known = cast(Previews, self._channel), stage.shown
+        self._last_shown = live
+        if known is None and isinstance(previews, NamedPreviews):
+            await self._outbox.previewed(live, known := previews.name_preview(stage.key))
         try:
-            async with asyncio.timeout(_PREVIEW_SECONDS):
-                shown = await previews.preview(live.chat, live.text, stage.key, stage.shown)
+            async with asyncio.timeout(_PREVIEW_SECONDS), self._tenure.fenced():
+                shown = await previews.preview(live.chat, live.text, stage.key, known)
         except Exception as error:
             log.debug("%s: no preview: %s", live.chat.key, describe(error))
             self._next_sign = time.monotonic() + _TYPING_GAP
@@ -162,8 +170,17 @@ class Lane:
                 self._blocked_until = time.monotonic() + error.seconds
             return
         self._shown_text = live.text
-        if shown and shown != stage.shown:
-            await self._outbox.previewed(live.run, shown)
+        if shown and shown != known:
+            await self._outbox.previewed(live, shown)
+
+    async def _tidy(self) -> None:
+        """Removes the last preview, if its run has ended with nothing to put in its place."""
+        last, self._last_shown = self._last_shown, None
+        if last and (shown := await self._outbox.abandoned()):
+            self._shown_text = ""
+            with suppress(Exception):
+                async with asyncio.timeout(_PREVIEW_SECONDS):
+                    await cast(Previews, self._channel).retract(last.chat, shown)
 
     async def _type(self, chat: Chat) -> None:
         with suppress(Exception):

@@ -22,7 +22,7 @@ class Window:
     @classmethod
     def per_second(cls, rate: float) -> "Window":
         count = max(1, int(rate))
-        return cls(count, count / rate if rate else 0, patience=1)
+        return cls(count, count / rate if rate else 0, patience=3)
 
     @classmethod
     def with_gap(cls, gap: float) -> "Window":

@@ -5,8 +5,8 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -50,6 +50,7 @@ class Tenure:
         self.lease = RouteLease(store.connection, bot, channel)
         self._sure_until = 0.0
         self._renewed = asyncio.Event()
+        self._fences: set[asyncio.Timeout] = set()
 
     async def win(self, seat: str, *, succeed: bool) -> None:
         """Stands by until the route is free."""
@@ -75,6 +76,9 @@ class Tenure:
                 return
             self._sure_until = asked + _TRUSTED_SECONDS
             self._renewed.set()
+            for fence in self._fences:
+                if not fence.expired():
+                    fence.reschedule(self._doubt_begins())
 
     @property
     def certain(self) -> bool:
@@ -86,6 +90,22 @@ class Tenure:
         while not self.certain:
             self._renewed.clear()
             await self._renewed.wait()
+
+    @asynccontextmanager
+    async def fenced(self) -> AsyncIterator[None]:
+        """Ends its block with TimeoutError as soon as the route may be another's."""
+        if not self.certain:
+            raise TimeoutError
+        async with asyncio.timeout_at(self._doubt_begins()) as fence:
+            self._fences.add(fence)
+            try:
+                yield
+            finally:
+                self._fences.discard(fence)
+
+    def _doubt_begins(self) -> float:
+        """On the event loop's clock."""
+        return asyncio.get_running_loop().time() + self._sure_until - time.monotonic()
 
 
 def _until_next_second() -> float:

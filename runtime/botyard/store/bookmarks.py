@@ -13,6 +13,8 @@ class Bookmark:
     server: int = 0
     parent: int = 0
     """The channel that holds this place, if it is a thread."""
+    user: int = 0
+    """Who the bot talks with here, if it is a direct chat."""
 
 
 class Bookmarks:

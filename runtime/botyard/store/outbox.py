@@ -114,8 +114,13 @@ class ChatOutbox:
         found = await self._call("stage", live.session, live.run)
         return Stage(derive_id(live.run, "preview", found[1]), found[0]) if found else None
 
-    async def previewed(self, run: str, shown: str) -> None:
-        await self._call("previewed", run, shown)
+    async def previewed(self, live: Live, shown: str) -> None:
+        await self._call("previewed", live.session, live.run, shown)
+
+    async def abandoned(self) -> str | None:
+        """The preview of a run that has ended without a message. It is returned once."""
+        shown: str | None = await self._call("abandoned")
+        return shown
 
     async def _call(self, procedure: str, *args: object) -> Any:
         return await self._redis.call(procedure, *self._where, *args, script=_OUTBOX)

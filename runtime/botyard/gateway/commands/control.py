@@ -6,6 +6,7 @@ from botyard.inputs import Cancel, Message
 from botyard.store.chats import Chats
 from botyard.store.connection import Op
 from botyard.store.sessions import Session
+from botyard.store.workers import worker_hosts
 
 
 async def stop(request: Request) -> Result:
@@ -15,7 +16,9 @@ async def stop(request: Request) -> Result:
     everyone = _commands_all(request)
     cancel = [_cancelling(request, session, everyone)]
     if everyone or owners[0] == request.person.id:
-        return Result("Stopping.", cancel, quiet=True)
+        if await worker_hosts(request.store.connection):
+            return Result("Stopping.", cancel, quiet=True)
+        return Result("No worker is running now. This will be stopped before it goes on.", cancel)
     refusal = "Only the person who began this run, or an admin, can stop it."
     if request.person.id in owners:
         return Result(f"{refusal} I dropped your own waiting messages.", cancel)

@@ -1,11 +1,15 @@
--- Gives a chat a new id. Its room keeps its name, and with it its memory.
+-- Gives a chat a new id. Its room keeps its name, and with it its memory. Input that still
+-- names the old id, such as a job's report, follows the address that is left there.
 function P.move_chat(old, new, chat)
-  if old == new or call('EXISTS', 'by:chat:' .. old) == 0 then return 0 end
-  local session = call('HGET', 'by:chat:' .. old, 'session')
+  local session, moved = unpack(call('HMGET', 'by:chat:' .. old, 'session', 'moved_key'))
+  if old == new or moved then return 0 end
   if session and call('EXISTS', session_key(session)) == 1 then
     call('HSET', session_key(session), 'chat', chat)
   end
-  call('RENAME', 'by:chat:' .. old, 'by:chat:' .. new)
+  if call('EXISTS', 'by:chat:' .. old) == 1 then
+    call('RENAME', 'by:chat:' .. old, 'by:chat:' .. new)
+  end
+  call('HSET', 'by:chat:' .. old, 'moved_key', new, 'moved_chat', chat)
   return 1
 end
 

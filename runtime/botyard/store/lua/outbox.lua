@@ -88,8 +88,19 @@ function P.stage(route, chat, holder, session, run)
   return {of == run and id, replaced or '0'}
 end
 
-function P.previewed(route, chat, _, run, id)
+function P.previewed(route, chat, _, session, run, id)
   local _, _, preview = keys(route, chat)
-  call('HSET', preview, 'run', run, 'id', id)
+  call('HSET', preview, 'session', session, 'run', run, 'id', id)
   return call('EXPIRE', preview, 7 * 86400)
+end
+
+-- Forgets a preview that nothing will replace, and returns its id.
+function P.abandoned(route, chat, holder)
+  local outbox, _, preview = keys(route, chat)
+  local session, run, id = unpack(call('HMGET', preview, 'session', 'run', 'id'))
+  if not (id and has_route(route, holder)) or call('EXISTS', outbox) == 1 then return false end
+  local current, state = unpack(call('HMGET', session_key(session), 'run', 'state'))
+  if current == run and (state == 'running' or state == 'waiting') then return false end
+  call('HDEL', preview, 'id')
+  return id
 end
