@@ -36,7 +36,7 @@ class Child:
     def __init__(self, server: Server, bot: str) -> None:
         self._server, self._label = server, f"{bot}: {server.name}"
         self._last_words: deque[str] = deque()
-        self._hung_up = False
+        self._hung_up = self._overflowed = False
         self._status: int | None = None
 
     @property
@@ -45,6 +45,8 @@ class Child:
         return self._hung_up
 
     def explain(self, error: Exception, http: Exchange) -> str:
+        if self._overflowed:
+            return f"it sent a message of more than {LARGEST_MESSAGE >> 20} MiB"
         if self._status is None:
             return in_words(error)
         why = f"it exited with status {self._status}" if self._hung_up else in_words(error)
@@ -57,7 +59,7 @@ class Child:
         self, legacy: bool
     ) -> AsyncIterator[tuple[AsyncIterator[SessionMessage], "_Input"]]:
         self._last_words.clear()
-        self._hung_up, self._status = False, None
+        self._hung_up, self._overflowed, self._status = False, False, None
         process = await self._start()
         assert process.stdin and process.stdout and process.stderr
         logging_stderr = asyncio.create_task(self._log(process.stderr))
@@ -88,7 +90,7 @@ class Child:
             raise OSError(f'cannot start "{server.command}"{where}: {error.strerror}') from None
 
     async def _messages(self, stdout: asyncio.StreamReader) -> AsyncIterator[SessionMessage]:
-        while line := await _read_line(stdout):
+        while line := await self._next_message(stdout):
             try:
                 message = types.jsonrpc_message_adapter.validate_python(
                     json.loads(line), by_name=False
@@ -98,6 +100,13 @@ class Child:
             else:
                 yield SessionMessage(message)
         self._hung_up = True
+
+    async def _next_message(self, stdout: asyncio.StreamReader) -> str:
+        try:
+            return await _read_line(stdout)
+        except ValueError:
+            self._overflowed = True
+            raise
 
     async def _log(self, stderr: asyncio.StreamReader) -> None:
         while not stderr.at_eof():
@@ -137,12 +146,11 @@ class _Input:
 
 
 async def _read_line(stream: asyncio.StreamReader) -> str:
+    """Raises ValueError for a line past the limit."""
     try:
         return (await stream.readline()).decode(errors="replace")
     except ConnectionError:
         return ""
-    except ValueError:
-        raise ValueError(f"it sent a message of more than {LARGEST_MESSAGE >> 20} MiB") from None
 
 
 @asynccontextmanager

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from botyard.bots.bot import Server
 from botyard.store.oauth import StoredLogin
+from botyard.tools.arguments import MAX_DEPTH, too_deep
 from botyard.tools.mcp.child import Child
 from botyard.tools.mcp.link import Link, Unavailable
 from botyard.tools.mcp.oauth import LoginAuth
@@ -95,6 +96,10 @@ async def _keep_valid_tools(message: MCPMessage[ClientSession], send: SendNext) 
     revision, kept = str(message.context.protocol_version), []
     for tool in filter(lambda entry: isinstance(entry, dict), result["tools"]):
         tool.pop("outputSchema", None)
+        if any(map(too_deep, tool.values())):
+            name = tool.get("name")
+            log.warning("the MCP tool %r is left out: it is over %d deep", name, MAX_DEPTH)
+            continue
         if isinstance(schema := tool.setdefault("inputSchema", {}), dict):
             schema.setdefault("type", "object")
         try:
