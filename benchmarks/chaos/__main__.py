@@ -28,7 +28,8 @@ async def every(gap, seconds, act):
         act()
 
 
-async def run(folder, seed, seconds, rate):
+async def run(folder, options):
+    seed, seconds = options.seed, options.seconds
     async with Rig(folder, seed, jobs=True) as rig:
         await rig.cluster.start(gateways=2, workers=3)
         traffic = Traffic(rig.people, random.Random(f"{seed} traffic"))
@@ -38,8 +39,11 @@ async def run(folder, seed, seconds, rate):
             return calm, Counter(), 0
         async with asyncio.TaskGroup() as tasks:
             faults = Faults(rig, tasks, random.Random(f"{seed} faults"))
-            tasks.create_task(every(1 / rate, seconds, traffic.speak))
-            tasks.create_task(every(1 / FAULTS_PER_SECOND, seconds, faults.strike))
+            tasks.create_task(every(1 / options.rate, seconds, traffic.speak))
+            if options.outage:
+                await faults.long_outage(seconds)
+            else:
+                await every(1 / FAULTS_PER_SECOND, seconds, faults.strike)
         healed = time.monotonic()
         verdict = await rig.settle(seconds=150, quiet=3)
         return verdict, faults.dealt, time.monotonic() - healed
@@ -56,11 +60,12 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=60, help="of traffic and faults")
     parser.add_argument("--rate", type=float, default=25, help="messages a second")
+    parser.add_argument("--outage", action="store_true", help="one fault: Redis stays down")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="botyard-chaos-"))
 
-    verdict, dealt, settling = asyncio.run(run(folder, options.seed, options.seconds, options.rate))
+    verdict, dealt, settling = asyncio.run(run(folder, options))
 
     print(f"seed {options.seed}: {options.seconds:g} s of faults, then {settling:.0f} s to settle")
     show(f"{dealt.total()} faults", dealt)

@@ -14,6 +14,7 @@ REFUSAL = "so I did not take your latest"
 REFUSAL_SECONDS = 60
 """One refusal stands for all of this time."""
 GATED = "refund"
+NOT_DONE = re.compile(rf"{GATED}\W+(outcome unknown|failed|not run)")
 LAST_WORDS_SECONDS = 6
 """A gateway that has lost the store falls silent within its lease, which is shorter."""
 
@@ -47,7 +48,8 @@ def check(evidence):
         check_outcomes(verdict, chat, said_in[chat], posts)
         check_order(verdict, chat, said_in[chat], posts)
         check_repeats(verdict, chat, posts, evidence.telegram_calls)
-    check_writes(verdict, evidence.writes, evidence.presses)
+    check_writes(verdict, evidence.writes)
+    check_approvals(verdict, evidence)
     for chat in evidence.report_chats:
         slots = {tag for post in evidence.chats.get(chat, []) for tag in answered_by(post)}
         verdict.counts["slots reported"] += len(slots)
@@ -136,17 +138,27 @@ def is_last_word(post, calls):
     return False
 
 
-def check_writes(verdict, writes, presses):
-    approved = {}
-    for press in presses:
-        verdict.counts[f"presses of {press.label}"] += 1
-        if press.label == "Approve" and GATED in press.request:
-            approved.setdefault(TAG.search(press.request)[0], press.at)
+def check_writes(verdict, writes):
     for (tool, tag), count in Counter((write.tool, write.tag) for write in writes).items():
         verdict.counts["writes that needed approval" if tool == GATED else "other writes"] += 1
         if count > 1:
             promise = "slot fired twice" if tag[0] == "s" else "write ran twice"
             verdict.broke(promise, f"{tool} ran {count} times for {tag}")
-    for write in writes:
-        if write.tool == GATED and not approved.get(write.tag, write.at) < write.at:
-            verdict.broke("write without approval", f"{write.tool} for {write.tag}")
+
+
+def check_approvals(verdict, evidence):
+    """No write comes before its approval, and no approval is left without a write or a reason."""
+    approved = {}
+    for press in evidence.presses:
+        verdict.counts[f"presses of {press.label}"] += 1
+        if press.label == "Approve" and GATED in press.request:
+            approved.setdefault(TAG.search(press.request)[0], press.at)
+    written = {write.tag: write.at for write in reversed(evidence.writes) if write.tool == GATED}
+    for tag, at in written.items():
+        if approved.get(tag, at) >= at:
+            verdict.broke("write without approval", f"{GATED} for {tag}")
+    for one in evidence.said:
+        if one.tag in approved and one.tag not in written:
+            later = (post for post in evidence.chats[one.chat] if post.at > one.at)
+            if not any(NOT_DONE.search(post.text) for post in later):
+                verdict.broke("no outcome", f"the approval for {one.tag} in {one.chat}")

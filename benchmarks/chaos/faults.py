@@ -58,6 +58,13 @@ class Faults:
         self.dealt[name] += 1
         self._tasks.create_task(fault(Random(self._chance.random())))
 
+    async def long_outage(self, seconds):
+        self.dealt["Redis killed"] += 1
+        await asyncio.sleep(3)  # so that runs are at work
+        await self._rig.cluster.redis.kill()
+        await asyncio.sleep(seconds)
+        await self._rig.cluster.redis.start()
+
     async def _restart(self, command, chance, *, gently=False):
         victim = await self._victim(command, chance)
         await self._rig.cluster.restart(command, victim, chance.uniform(0, 4), gently=gently)

@@ -66,7 +66,8 @@ def test_a_new_gateway_may_repeat_only_what_the_old_one_sent_last(last_heard, br
         ([Write("refund", "m1", 5)], Press(REQUEST, "Approve", 4), None),
         ([Write("refund", "m1", 5)], Press(REQUEST, "Approve", 6), "write without approval"),
         ([Write("refund", "m1", 5)], Press(REQUEST, "Deny", 4), "write without approval"),
-        ([Write("refund", "m2", 5)], Press(REQUEST, "Approve", 4), "write without approval"),
+        ([Write("refund", "m2", 5)], Press(REQUEST, "Deny", 4), "write without approval"),
+        ([], Press(REQUEST, "Approve", 4), "no outcome"),
         ([Write("refund", "m1", 5)] * 2, Press(REQUEST, "Approve", 4), "write ran twice"),
         ([Write("slow_write", "s1", 5)] * 2, Press(REQUEST, "Deny", 4), "slot fired twice"),
     ],
@@ -74,6 +75,11 @@ def test_a_new_gateway_may_repeat_only_what_the_old_one_sent_last(last_heard, br
 def test_what_the_tool_server_saw(writes, press, broken):
     verdict = judge(PRIVATE, BOTH, writes=writes, presses=[press])
     assert verdict.broken == ({broken} if broken else set())
+
+
+def test_a_receipt_may_say_why_an_approved_write_was_not_seen():
+    receipt, press = "Receipt\n? crm__refund: outcome unknown", Press(REQUEST, "Approve", 4)
+    assert judge(PRIVATE, BOTH, receipt, presses=[press]).violations == []
 
 
 def test_a_job_that_never_reports_and_a_request_that_a_provider_would_refuse():
