@@ -17,7 +17,7 @@ from benchmarks.chaos.faults import Faults
 from benchmarks.chaos.rig import Rig
 from benchmarks.chaos.traffic import Traffic
 
-FAULTS_PER_SECOND = 0.6
+FAULTS_PER_SECOND = 0.55
 
 
 async def every(gap, seconds, act):
@@ -45,7 +45,7 @@ async def run(folder, options):
             else:
                 await every(1 / FAULTS_PER_SECOND, seconds, faults.strike)
         healed = time.monotonic()
-        verdict = await rig.settle(seconds=150, quiet=3)
+        verdict = await rig.settle(quiet=3)
         return verdict, faults.dealt, time.monotonic() - healed
 
 

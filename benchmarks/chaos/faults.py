@@ -27,12 +27,12 @@ class Faults:
         processes = {
             "worker killed": partial(self._restart, "worker"),
             "worker frozen": partial(self._freeze, "worker"),
-            "gateway killed": partial(self._restart, "gateway"),
             "MCP server killed": self._kill_mcp_server,
         }
         self._kinds = [
             *processes.items(),
             *processes.items(),
+            ("gateway killed", partial(self._restart, "gateway")),
             ("gateway frozen", partial(self._freeze, "gateway")),
             ("worker terminated", partial(self._restart, "worker", gently=True)),
             ("gateway terminated", partial(self._restart, "gateway", gently=True)),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 
 from benchmarks.chaos.checker import REQUEST, TAG
@@ -9,7 +10,6 @@ from benchmarks.chaos.evidence import Press, Said
 from tests.support.discord_world import BOT, DESK
 
 TELEGRAM_ADMIN, DISCORD_ADMIN = 900, 901
-_PATIENCE = 4
 
 
 class People:
@@ -48,10 +48,11 @@ class People:
         data = platform.buttons(message)[label]
         await asyncio.sleep(0.5)  # a write that does not wait for the press has time to show
         self.presses.append(Press(text, label, time.monotonic()))
-        while True:
+        for tries in itertools.count(1):
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE):
-                    return await platform.press_on(chat, message, data, admin)
+                async with asyncio.timeout(min(4 * tries, 30)):
+                    await platform.press_on(chat, message, data, admin)
+                    break
 
     @property
     def _tag(self):

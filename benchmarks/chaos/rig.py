@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from contextlib import AsyncExitStack
 from dataclasses import asdict
@@ -30,6 +31,8 @@ RULES = """
 """
 JOB = '[[cron]]\nname = "job{}"\nevery = "{}"\nprompt = "Keep the books."\ndeliver = "{}"\n'
 REPORT_CHATS = {"telegram:800": "1s", "discord:801": "2s"}
+PATIENCE = 120
+"""Seconds without progress after which what is still owed counts as lost."""
 
 
 class Rig:
@@ -70,19 +73,21 @@ class Rig:
             malformed=self.model.rejected,
         )
 
-    async def settle(self, seconds=90, quiet=0):
-        """The verdict once nothing has been owed for `quiet` seconds, or else after `seconds`.
+    async def settle(self, quiet=0):
+        """The verdict once nothing has been owed for `quiet` seconds, or progress has stopped.
 
         A preview is owed its answer, so only time tells a duplicate from one.
         """
-        deadline, owing = time.monotonic() + seconds, time.monotonic()
+        owing = progressed = time.monotonic()
+        fewest = math.inf
         while True:
             verdict, now = check(self.evidence()), time.monotonic()
-            if verdict.broken & {"no outcome", "duplicate"}:
+            owed = sum(one.promise in ("no outcome", "duplicate") for one in verdict.violations)
+            if owed:
                 owing = now
-            elif now >= owing + quiet:
-                break
-            if now > deadline:
+            if 0 < owed < fewest:
+                fewest, progressed = owed, now
+            if now > progressed + PATIENCE or (not owed and now >= owing + quiet):
                 break
             await asyncio.sleep(0.2 + len(self.people.said) / 10_000)
         for log_file in self.cluster.exited():

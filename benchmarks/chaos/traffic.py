@@ -31,6 +31,10 @@ class Traffic:
         self._last(self._chance.choices([*KINDS], [*KINDS.values()])[0])
 
     def _at_the_desk(self, kind, user):
-        thread = self._threads.get(user)
-        goes_on = self._chance.random() > 0.1 and thread in self._people.discord.world.channels
-        self._threads[user] = self._people.on_discord(kind, user, thread if goes_on else DESK)
+        """While their thread is not open yet, they turn to Telegram."""
+        if self._chance.random() < 0.1 or user not in self._threads:
+            self._threads[user] = self._people.on_discord(kind, user, DESK)
+        elif self._threads[user] in self._people.discord.world.channels:
+            self._people.on_discord(kind, user, self._threads[user])
+        else:
+            self._people.on_telegram(kind, user)
