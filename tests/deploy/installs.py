@@ -63,9 +63,6 @@ def installed(request, tmp_path, monkeypatch):
 
 async def test_an_installed_botyard_holds_a_conversation(installed, helper):
     yard, model = helper.yard, helper.model
-    for args in (["--help"], ["demo", "--exit"]):
-        done = await yard.cli(*args)
-        assert done.code == 0, done.out + done.err
     chosen = ["--model", "openai-compatible:scripted", "--base-url", model.settings["base_url"]]
     assert (await yard.cli("init", "first", "--yes", *chosen)).code == 0
     assert (await yard.cli("ask", "first", "hello")).out.startswith("echo: hello\n")
@@ -83,3 +80,7 @@ async def test_an_installed_botyard_holds_a_conversation(installed, helper):
         assert "helper" in page
         await browser.get(service.url + style[1], raise_for_status=True)
     assert await service.stop() == 0
+
+    for args in (["--help"], ["demo", "--exit"]):
+        done = await yard.cli(*args)
+        assert done.code == 0, done.out + done.err
