@@ -7,6 +7,7 @@ import redis
 
 from botyard.errors import BotyardError
 from botyard.store.opening import open_store, risks
+from botyard.store.store import Store
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import free_port, until
 
@@ -84,3 +85,17 @@ async def test_writes_wait_while_the_server_is_out_of_memory(store):
     await writing
 
     assert await store.connection.execute("MGET", "a", "b") == ["1", "2"]
+
+
+async def test_a_process_that_connects_during_a_long_script_waits(store):
+    await store.connection.execute("CONFIG", "SET", "lua-time-limit", 10)
+    spin = "local t = redis.call('TIME')[1] while redis.call('TIME')[1] - t < 2 do end"
+    spinning = store.connection.execute("EVAL", spin, 0)
+    await asyncio.sleep(0.2)
+    late = Store(store.connection.url)
+
+    await late.apply([("SET", "a", 1)])
+
+    await spinning
+    await late.close()
+    assert await store.connection.execute("GET", "a") == "1"

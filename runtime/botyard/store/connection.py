@@ -122,13 +122,11 @@ class Connection:
                 try:
                     async with asyncio.timeout(_REPLY_SECONDS):
                         again, trouble = await self._exchange(batch)
-                except LOST as error:
-                    await self._wire.disconnect(nowait=True)
-                    again, trouble = batch, describe(error)
                 except Exception as error:
                     await self._wire.disconnect(nowait=True)
-                    again, trouble = [], ""
-                    for pending in batch:
+                    passes = isinstance(error, LOST) or _will_pass(error)
+                    again, trouble = (batch, describe(error)) if passes else ([], "")
+                    for pending in () if passes else batch:
                         _settle(pending, error)
                 self._pending[:0] = again
                 self._note(trouble)
@@ -157,7 +155,7 @@ class Connection:
         for pending, reply in outcomes:
             if isinstance(reply, exceptions.NoScriptError):
                 again.append(pending)
-            elif isinstance(reply, Exception) and any(sign in str(reply) for sign in _PASSING):
+            elif isinstance(reply, Exception) and _will_pass(reply):
                 again.append(pending)
                 trouble = trouble or describe(reply)
             else:
@@ -175,6 +173,10 @@ class Connection:
         elif self.trouble and not trouble:
             log.info("the store is back after %.0f s", time.monotonic() - self._since)
         self.trouble = trouble
+
+
+def _will_pass(error: Exception) -> bool:
+    return any(sign in str(error) for sign in _PASSING)
 
 
 def _settle(pending: _Pending, reply: object) -> None:

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from redis.exceptions import ResponseError
+
 from botyard.store.connection import LOST, RETRY_SECONDS, Connection
 
 log = logging.getLogger(__name__)
@@ -47,7 +49,7 @@ class Signals:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._subscribe())
                     tasks.create_task(self._read())
-            except* LOST:
+            except* (*LOST, ResponseError):  # such as BUSY, during a backup
                 await self._wire.disconnect(nowait=True)
                 await asyncio.sleep(RETRY_SECONDS)
 
