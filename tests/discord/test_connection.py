@@ -1,5 +1,6 @@
 import json
 import time
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -43,7 +44,8 @@ async def test_what_a_resume_replays_is_answered_once(serve, discord, model):
     assert (discord.sockets.identifies, discord.sockets.resumes) == (1, 1)
 
 
-async def test_a_new_session_reads_what_the_old_one_lost(serve, discord):
+async def test_a_new_session_reads_what_the_old_one_lost(serve, discord, monkeypatch):
+    monkeypatch.setattr("discord.Client.before_identify_hook", AsyncMock())  # a pause of 5 s
     await serve(desks=[DESK])
     await discord.replies(1, discord.say("before", channel=DESK))
     await discord.sockets.drop(resumable=False)

@@ -67,7 +67,7 @@ async def test_buttons_and_commands_are_acknowledged_in_time_when_the_store_is_s
 async def test_commands_work_as_slash_commands_and_typed_out(serve, discord, model, tmp_path):
     private = '[tools]\nprivate = ["crm__echo"]'
     serving = await serve(
-        private, admins=[USER], desks=[DESK], servers={"crm": crm_server(tmp_path)}
+        private, allow=[202], admins=[USER], desks=[DESK], servers={"crm": crm_server(tmp_path)}
     )
 
     async def listed():
@@ -75,6 +75,7 @@ async def test_commands_work_as_slash_commands_and_typed_out(serve, discord, mod
 
     await until(listed)
     assert await discord.slash("stop") == "Nothing is running."
+    assert "Erasing" in await discord.slash("erase", 202, confirm="confirm")
     granted = await discord.slash("grant", channel=GENERAL, tool="crm__echo", person=201)
     assert "discord:201 can now use `crm__echo`" in granted
 

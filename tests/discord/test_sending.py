@@ -1,4 +1,5 @@
 import pytest
+from aiohttp import web
 
 from botyard.chat import Attachment, Outgoing
 from botyard.store.outbox import Outbox
@@ -133,3 +134,14 @@ async def test_an_admin_role_is_reached_through_those_who_hold_it(serve, discord
     [admins] = serving.project.bot("helper").admin_chats
     await post(serving, admins.id, "the budget is spent")
     assert await discord.replies(1, "@201") == ["the budget is spent"]
+
+
+async def test_a_429_that_discord_py_does_not_retry_is_sent_again(serve, discord, monkeypatch):
+    serving = await serve()
+    without_via = web.Response(status=429, text="blocked", headers={"Retry-After": "1"})
+    monkeypatch.setattr("tests.support.discord._slow_down", lambda seconds: without_via)
+    discord.fail("send", 429)
+    await post(serving, GENERAL, "patient")
+    assert await discord.replies(1, GENERAL) == ["patient"]
+    first, second = discord.seen("send")
+    assert second.at - first.at >= 1 and first.body["nonce"] == second.body["nonce"]
