@@ -2,7 +2,7 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import assert_never
 
 from botyard.events import Call, Opaque, Usage
@@ -44,11 +44,18 @@ class _MessagesReader(Reader):
                 if delta.get("text"):
                     self._on_text(delta["text"])
             case "message_delta":
-                self._usage |= {k: count for k, count in event.get("usage", {}).items() if count}
+                self._usage |= {k: n for k, n in (event.get("usage") or {}).items() if n}
                 self._ending = event["delta"].get("stop_reason") or self._ending
                 self.finished = bool(self._ending)
             case "error":
                 raise Failure(200, event)
+
+    def _as_events(self, body: Json) -> Iterator[Json]:
+        yield {"type": "message_start", "message": body}
+        for index, block in enumerate(body["content"]):
+            yield {"type": "content_block_start", "index": index, "content_block": block}
+        ending = body.get("stop_reason") or "end_turn"
+        yield {"type": "message_delta", "delta": {"stop_reason": ending}}
 
     def reply(self) -> Reply:
         if self._ending == "refusal":

@@ -94,6 +94,13 @@ class _ChatReader(Reader):
                     raise Failure(200, choice.get("error") or f"it ended with {ending}")
                 self._ending, self.finished = ending, True
 
+    def _as_events(self, body: Json) -> Iterator[Json]:
+        choice = body["choices"][0]
+        message, ending = choice["message"], choice.get("finish_reason") or "stop"
+        calls = [call | {"index": n} for n, call in enumerate(message.get("tool_calls") or ())]
+        delta = message | {"tool_calls": calls}
+        yield body | {"choices": [choice | {"delta": delta, "finish_reason": ending}]}
+
     def _say(self, text: str) -> None:
         if text:
             self._text.append(text)

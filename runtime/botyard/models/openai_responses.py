@@ -43,6 +43,10 @@ class _ResponsesReader(Reader):
             case "error" | None if event.get("error") or event.get("message"):
                 raise Failure(200, event)
 
+    def _as_events(self, body: Json) -> Iterator[Json]:
+        yield from ({"type": "response.output_item.done", "item": item} for item in body["output"])
+        yield {"type": "response.completed", "response": body}
+
     def reply(self) -> Reply:
         cut_by = (self._response.get("incomplete_details") or {}).get("reason")
         calls, texts = [], []

@@ -9,7 +9,7 @@ import importlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -55,8 +55,23 @@ class Reader(ABC):
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Failure(200, f"it sent an event that could not be read: {error!r}") from None
 
+    def read_whole(self, content: bytes) -> None:
+        """Some servers answer in one piece, though asked for a stream."""
+        try:
+            body = json.loads(content)
+            if body.get("error"):
+                raise Failure(200, body)
+            for event in self._as_events(body):
+                self._feed(event)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise Failure(404, "what the server sent is not a model's answer") from None
+
     @abstractmethod
     def _feed(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def _as_events(self, body: Json) -> Iterator[Json]:
+        """The stream that would have given this whole answer."""
 
     @abstractmethod
     def reply(self) -> Reply: ...
@@ -202,7 +217,8 @@ class RemoteModel(ABC):
             async with asyncio.timeout(self._patience) as deadline:
                 async with aclosing(await self._post(body)) as response:
                     if "text/event-stream" not in response.headers.get("content-type", ""):
-                        raise _not_a_stream(await response.aread())
+                        reader.read_whole(await response.aread())
+                        return
                     async for event in httpx2.EventSource(response, _LARGEST_EVENT):
                         if event.event != "ping" and event.data.startswith("{"):
                             reader.read(event.data)
@@ -255,10 +271,3 @@ def _json(value: Json) -> bytes:
 
 def _root_cause(error: BaseException) -> BaseException:
     return _root_cause(error.__cause__) if error.__cause__ else error
-
-
-def _not_a_stream(content: bytes) -> Failure:
-    try:
-        return Failure(200, {"error": json.loads(content)["error"]})
-    except (ValueError, LookupError, TypeError):
-        return Failure(404, "the server did not answer with a stream of events")
