@@ -1,10 +1,14 @@
 import json
+import re
+from functools import partial
 
 import pytest
 
 from botyard.agent.state import State
 from botyard.events import Compacted, Heard
+from botyard.inputs import Cancel
 from botyard.store.outbox import Outbox
+from botyard.store.pairing import Pairings
 from botyard.store.schedules import Schedules
 from botyard.worker import erasure
 from tests.support.helper import ADMIN, ANN, BOB, GROUP
@@ -199,3 +203,60 @@ async def test_delegated_work_reminders_and_undelivered_mail_go_too(
     await erase()
 
     assert await holding("walrus") == []
+
+
+async def test_a_late_delegated_result_and_a_queued_quote_leave_nothing_in_the_room(
+    helper, erase, holding, store, monkeypatch
+):
+    # The cancel misses, as it does when the other bot ends first.
+    monkeypatch.setattr(erasure, "Cancel", partial(Cancel, run="another"))
+
+    async def answer_once_the_room_has_gone_on(_):
+        await helper.telegram.sees("Hello Bob.", GROUP)
+        return say("A walrus.")
+
+    async def is_let_go():
+        return not (await helper.session(GROUP)).busy
+
+    async with ScriptedModel() as clerk:
+        helper.yard.bot(clerk.toml, name="clerk")
+        await helper.serve(top='delegates = ["clerk"]', servers={})
+        clerk.respond = answer_once_the_room_has_gone_on
+        helper.model.script(call("delegate", bot="clerk", task="walrus"), say("Asked."))
+        helper.model.respond = lambda _: say("Hello Bob.")
+        quoted = helper.telegram.say("my walrus", ANN, GROUP)
+        await helper.telegram.sees("Asked.", GROUP)
+        helper.telegram.say("me next", BOB, GROUP, reply_to=quoted)
+        await helper.inbox_holds(1, GROUP)
+        await until(is_let_go)
+
+        await erase()
+
+    assert "walrus" not in json.dumps(helper.model.requests[-1])
+    assert await holding("walrus") == []
+    assert (await replayed(store, await helper.session(GROUP))).run is None
+
+
+async def test_a_file_goes_also_where_someone_else_had_it_read_or_sent(helper, use, erase, holding):
+    await helper.serve("[limits]\nresult_bytes = 300", servers={})
+    await use("write_file", path="a.txt", text="walrus " * 100, chat=GROUP)
+    bob = {"user": BOB, "chat": GROUP}
+    cut = await use("read_file", path="a.txt", **bob)
+    page = await use("read_result", id=re.search(r'id="(\w+)"', cut.text)[1], **bob)
+    assert "walrus" in page.text and (await use("send_file", path="a.txt", **bob)).files
+
+    await erase()
+
+    assert await holding("walrus") == []
+
+
+async def test_a_strangers_pairing_request_goes(helper, store, holding):
+    await helper.serve(servers={})
+    helper.telegram.say("hello", 4242)
+    [request] = await until(lambda: Pairings(store.connection).open("helper"))
+    await helper.telegram.sees(request.code, 4242)
+    project = helper.project
+
+    await erasure.erase_person(project, store, project.bots["helper"], "telegram:4242")
+
+    assert await holding("by:pairing") == []

@@ -5,8 +5,9 @@ import time
 import pytest
 
 from botyard.events import CallEnded, Heard
+from botyard.store.outbox import Outbox
 from botyard.worker.retention import expire
-from tests.support.helper import ANN, BOB
+from tests.support.helper import ADMIN, ANN, BOB, GROUP
 from tests.support.model import call, tool_names
 from tests.support.waiting import until
 
@@ -115,3 +116,31 @@ async def test_workers_apply_a_retention_that_is_set_while_they_run(helper, use,
         return not await holding("walrus")
 
     await until(gone)
+
+
+async def test_a_second_erasure_does_not_keep_the_audit_lines_of_the_first(
+    helper, use, later, command
+):
+    await helper.serve(servers={})
+    await use("recall", query="a", chat=GROUP)
+    for user in (BOB, ADMIN):
+        await helper.ask("hello", user=user, chat=GROUP)
+    for user in (ANN, BOB):
+        await command("/erase confirm", "is erased", user)
+
+    await later(366)
+
+    assert await helper.audit() == []
+
+
+async def test_an_undelivered_message_goes_with_its_time(helper, later, holding, store):
+    await helper.serve(top=PERIODS, servers={})
+    helper.telegram.fail("sendMessage", 403, chat=ANN)
+    await helper.ask("walrus")
+    await until(Outbox(store.connection).undelivered)
+
+    await later(29)
+    assert await Outbox(store.connection).undelivered()
+
+    await later(40)
+    assert await holding("walrus") == []

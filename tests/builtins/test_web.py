@@ -40,6 +40,7 @@ async def sites(monkeypatch):
         ]
 
     real = fetch.is_public
+    monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     monkeypatch.setattr(fetch, "is_public", lambda address: address == PUBLIC or real(address))
     found, runners = [Site(), Site()], []

@@ -83,6 +83,10 @@ class Rewrite:
         change = (json.dumps(changes, ensure_ascii=False), length, encode_ops(every))
         return bool(await self._store.connection.call("rewrite", *check, *change, script=_REWRITE))
 
+    def amending(self, number: int, message: Message) -> Op:
+        """Replaces a message that waits in the inbox."""
+        return ("HSET", f"by:inbox:{self.session.id}", number, encode(message))
+
     def cancelling(self) -> Op:
         """For a run at work that is taken out. What waited behind it needs a worker."""
         return ("cancel_run", self.session.id)

@@ -15,12 +15,15 @@ from botyard.events import (
     RunEnded,
     RunStarted,
 )
-from botyard.inputs import Decision, Grant, Told
-from botyard.store.rewrite import ERASED, bare
+from botyard.inputs import Decision, Grant, Message, Told
+from botyard.store.rewrite import ERASED, bare, is_bare
 
 Facts = dict[int, Fact]
 
-_QUOTING_TOOLS = ("recall", "search_history", "list_tasks", "list_files", "read_file")
+_QUOTING_TOOLS = (
+    *("recall", "search_history", "list_tasks"),
+    *("list_files", "read_file", "send_file", "shell", "read_result"),
+)
 """Their results in other people's runs may repeat what the person said or stored."""
 
 
@@ -31,21 +34,23 @@ def runs_of(facts: Facts, person: str) -> set[str]:
     return began | {fact.run for fact in heard if fact.run}
 
 
-def without_person(facts: Facts, length: int, person: str, told: Collection[str]) -> Facts:
-    """`told` holds the ids of what the person's reminders said in this session."""
+def without_quote(message: Message, words: str) -> Message:
+    return replace(message, quote="") if message.quote.removesuffix(" [cut]") in words else message
+
+
+def without_person(
+    facts: Facts, length: int, person: str, words: str, told: Collection[str]
+) -> Facts:
+    """`words` is all that the person said here, and `told` the ids of what their reminders said."""
     runs = runs_of(facts, person)
-    heard = (fact.message for fact in facts.values() if isinstance(fact, Heard))
-    words = "\0".join(message.text for message in heard if message.person.id == person)
     steps: dict[str, Facts] = {run: {} for run in runs}
     remaining: Facts = {}
     for number, fact in facts.items():
         match fact:
             case Heard(message=message) if message.person.id == person:
                 continue
-            case Heard(message=message) if message.quote.removesuffix(" [cut]") in words:
-                fact = replace(fact, message=replace(message, quote=""))
-            case Heard():
-                pass
+            case Heard(message=message):
+                fact = replace(fact, message=without_quote(message, words))
             case Applied(input=Told(id=name)) if name in told:
                 continue
             case Applied(input=Decision(by=by) | Grant(by=by) as item) if by and by.id == person:
@@ -59,8 +64,8 @@ def without_person(facts: Facts, length: int, person: str, told: Collection[str]
                 continue
             case RunStarted(approved=Decision(by=by) as decision) if by and by.id == person:
                 fact = replace(fact, approved=replace(decision, by=Person(person)))
-            case CallEnded() if fact.tool in _QUOTING_TOOLS:
-                fact = replace(fact, text="[withheld after an erasure]")
+            case CallEnded() if fact.tool in _QUOTING_TOOLS and not is_bare(fact):
+                fact = replace(fact, text="[withheld after an erasure]", files=())
         remaining[number] = fact
     for run in steps.values():
         remaining.update(_skeleton(run, length + 1))
