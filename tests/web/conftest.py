@@ -11,10 +11,10 @@ async def serve(yard, model):
     """Serves the bot `helper`, with `tables` added to its bot.toml."""
     async with contextlib.AsyncExitStack() as clients:
 
-        async def serve(*tables, crm=False, worker=True):
+        async def serve(*tables, top="", crm=False, worker=True):
             servers = {"crm": crm_server(yard.root / "crm")} if crm else None
             priced = model.toml + "price = { input = 3.0, output = 15.0 }"
-            yard.bot(priced, '[web]\nexposure = "all"', *tables, servers=servers)
+            yard.bot(top, priced, '[web]\nexposure = "all"', *tables, servers=servers)
             serving = await yard.serve(worker=worker)
             return Site(serving.gateway.url, serving.store, clients)
 

@@ -3,11 +3,13 @@ import asyncio
 import pytest
 from jsonschema import Draft202012Validator
 
+from botyard.chat import Attachment, Person
 from botyard.cli.service import load_project
 from botyard.errors import ConfigError
+from botyard.inputs import Message
 from botyard.store.keys import Keys
 from tests.support.crm import effects
-from tests.support.model import call, hang, last_user, say
+from tests.support.model import ScriptedModel, call, hang, last_user, say
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import until
 from tests.web.site import up_to
@@ -137,6 +139,67 @@ async def test_cancel_of_one_run_spares_the_next(serve, model):
     queued = await api.say(session, "two", mode="followup")
     await api.ok("POST", f"sessions/{session}/cancel", json={"run": run})
     assert [(await api.wait(one))["state"] for one in (run, queued)] == ["cancelled", "done"]
+
+
+async def test_a_queued_run_is_cancelled_at_once_while_the_one_at_work_goes_on(serve, model):
+    api = await (await serve()).api()
+    session, release = await api.open(), held(model, say("first"))
+    run = await api.say(session, "one")
+    await until(lambda: model.requests)
+    queued, spared = [await api.say(session, text, mode="followup") for text in ("two", "three")]
+    await api.ok("POST", f"sessions/{session}/cancel", json={"run": queued})
+
+    async def states():
+        return [(await api.ok("GET", f"runs/{one}"))["state"] for one in (run, queued, spared)]
+
+    assert await states() == ["running", "cancelled", "queued"]
+    release.set()
+    await api.wait(spared)
+    assert (await states(), model.count) == (["done", "cancelled", "done"], 2)
+
+
+async def test_a_session_is_not_idle_while_another_bot_works_for_it(serve, model, yard):
+    async with ScriptedModel() as clerk:
+        yard.bot(clerk.toml, name="clerk")
+        site = await serve(top='delegates = ["clerk"]')
+        api, release = await site.api(), held(clerk, say("Filed."))
+        model.script(call("delegate", bot="clerk", task="File it."), say("Asked."), say("Done."))
+        session = await api.open(bot="helper")
+        await api.say(session, "go")
+
+        async def is_let_go():
+            now = await site.store.sessions.get(session)
+            return now.state == "waiting" and not now.busy
+
+        await until(is_let_go)
+        assert not (await api.ok("GET", f"sessions/{session}/wait?timeout=0.05"))["idle"]
+        release.set()
+        rested = await api.ok("GET", f"sessions/{session}/wait")
+        assert (rested["idle"], rested["state"]) == (True, "done")
+
+
+async def test_an_admin_can_allow_a_tool_for_the_rest_of_the_session(serve, model):
+    site = await serve('[tools]\nuntrusted = ["crm__echo"]', crm=True)
+    member, admin = await site.api(), await site.api("boss", "admin")
+    model.script(call("crm__echo", text="mail"), *(call("remember", text=text) for text in "ab"))
+    run = await member.ask("Read the mail.")
+    assert (await member.ok("GET", f"sessions/{run['session']}/wait"))["idle"]
+    await admin.ok("POST", f"approvals/{run['approvals'][0]}", json={"decision": "allow"})
+    assert [one["status"] for one in (await member.wait(run["id"]))["calls"]] == ["done"] * 3
+
+
+async def test_events_mask_file_names_and_the_names_that_a_model_makes_up(serve, model):
+    site = await serve()
+    api = await site.api()
+    session = await site.store.sessions.get(await api.open())
+    file = Attachment("blob", "an@example.com.txt", "text/plain", 1, "x")
+    model.script(call("an@example.com"))
+    message = Message("m", Person("api:ci"), "Read it.", attachments=(file,))
+    await site.store.inbox.accept(session.chat, message)
+    async with api.events(f"/api/sessions/{session.id}/events") as events:
+        seen = await up_to(events, "end")
+    assert "example.com" not in str(seen)
+    assert [event["tool"] for event in seen if event["event"] == "call"] == ["[e-mail]"]
 
 
 async def test_a_request_with_an_idempotency_key_happens_once(serve, model):

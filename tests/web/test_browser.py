@@ -61,7 +61,8 @@ async def test_a_chat_on_a_phone_streams_stops_and_approves(serve, model, yard, 
     await sees("#log .request", MARKUP)
     assert not effects(yard.root / "crm")
     await page.get_by_role("button", name="Approve").click()
-    await sees("#log .replied", f"Noted {MARKUP}")
+    await sees("#log .replied", f"Noted {MARKUP.replace('*', '')}")
+    await sees("#log .replied strong", "bold")
     await sees("#log .receipt", "crm__add_note")
     await sees("#log .bubble", "an@example.com")
     assert len(effects(yard.root / "crm")) == 1

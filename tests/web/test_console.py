@@ -3,9 +3,12 @@ import html
 import re
 from datetime import date
 
+import pytest
+
 from botyard.store.outbox import Outbox
 from botyard_channels.web.console import transcript
 from botyard_channels.web.console.app import PAGES
+from botyard_channels.web.console.markdown import markdown
 from botyard_channels.web.console.usage import stack
 from tests.support.crm import effects
 from tests.support.model import call, calls, hang, say
@@ -199,7 +202,7 @@ async def test_cron_slots_are_listed_with_their_runs(serve):
     assert "cron:tick" in await console.page((await until(run_of_a_slot))[1])
 
 
-async def test_an_undelivered_message_can_be_sent_again(telegram, serve):
+async def test_an_undelivered_message_can_be_sent_again_or_dropped(telegram, serve):
     site = await serve(telegram.toml())
     console = await site.console()
     telegram.fail("sendMessage", 403, description="Forbidden: bot was blocked by the user")
@@ -210,6 +213,50 @@ async def test_an_undelivered_message_can_be_sent_again(telegram, serve):
     page = (await console.submit(f"/undelivered/{lost.id}", action="retry")).text
     assert "Nothing is undelivered" in page
     await telegram.sees("hello")
+
+    telegram.fail("sendMessage", 403)
+    telegram.say("again")
+    [lost] = await until(Outbox(site.store.connection).undelivered)
+    for outcome in ("was dropped", "dealt with already"):
+        page = (await console.submit(f"/undelivered/{lost.id}", action="drop")).text
+        assert outcome in page and "Nothing is undelivered" in page
+    assert len(telegram.texts()) == 1
+
+
+async def test_the_chat_renders_an_answer_and_offers_its_file(serve, model):
+    site = await serve()
+    console, file = await site.console(), {"path": "a.html"}
+    model.script(call("write_file", text=MARKUP, **file), call("send_file", **file), say("**Hi**"))
+    session = (await console.submit("/chat/helper", text="*mine*")).json()["session"]
+    await (await site.api(role="admin")).ok("GET", f"sessions/{session}/wait")
+    page = await console.page("/chat/helper")
+    assert "<strong>Hi</strong>" in page and "*mine*" in page
+    assert "**Hi**" in await console.page(f"/sessions/{session}")
+    saved = await console.get(re.search(r'href="([^"]+)">a.html', page)[1])
+    assert (saved.text, saved.headers["content-type"]) == (MARKUP, "application/octet-stream")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MARKUP,
+        "<script>alert(1)</script>",
+        "[a](javascript:alert(1))",
+        "[a](JaVaScRiPt&colon;alert(1))",
+        "<data:text/html,x>",
+        "[a](/logout)",
+        "[a](//elsewhere.example)",
+        "![a](data:image/png;base64,AAAA)",
+    ],
+)
+def test_markdown_makes_no_element_of_markup_or_of_an_unsafe_link(text):
+    assert re.findall(r"<(\w+)", markdown(text)) == ["p"]
+
+
+def test_markdown_loads_nothing_and_shows_where_a_link_leads():
+    page = markdown('![bank](https://elsewhere.example/a "bank")\n\n| a |\n|--:|\n| 1 |')
+    assert "<img" not in page and "style=" not in page and "<td" in page
+    assert 'title="https://elsewhere.example/a"' in page and 'rel="noreferrer"' in page
 
 
 async def test_an_address_that_leads_nowhere_gets_a_sentence(serve):

@@ -10,7 +10,7 @@ def row_of(fact: Fact) -> Row | None:
     more: Row = {}
     match fact:
         case CallStarted():
-            call = {"id": fact.call, "tool": fact.tool, "args": mask_args(fact.args)}
+            call = {"id": fact.call, "tool": mask(fact.tool), "args": mask_args(fact.args)}
             return {"type": "calling", **call, "write": fact.write}
         case Applied(input=Told(text=text)):
             return {"type": "told", "text": mask(text)}

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
+from botyard.agent.cost import cost_of
 from botyard.events import (
     Applied,
     ApprovalAsked,
@@ -56,7 +57,7 @@ def fact_row(fact: Fact) -> Row | None:
                 "version": fact.version,
             }
         case Heard(message=message):
-            files = [file.name for file in message.attachments]
+            files = [mask(file.name) for file in message.attachments]
             return {
                 "type": "message",
                 "user": message.person.id,
@@ -64,7 +65,7 @@ def fact_row(fact: Fact) -> Row | None:
                 "files": files,
             }
         case Replied() if fact.model:
-            calls = [call.name for call in fact.calls]
+            calls = [mask(call.name) for call in fact.calls]
             return {
                 "type": "step",
                 "text": mask(fact.text),
@@ -76,7 +77,7 @@ def fact_row(fact: Fact) -> Row | None:
             return {"type": "call", **_call(fact), "text": mask(fact.text)}
         case ApprovalAsked(approval=approval):
             asked = {"id": approval.id, "tool": approval.tool, "args": mask_args(approval.args)}
-            return {"type": "approval", **asked, "text": approval.reason}
+            return {"type": "approval", **asked, "text": mask(approval.reason)}
         case Applied(input=Decision() as decision):
             by = decision.by.id if decision.by else None
             return {"type": "decision", "id": decision.id, "verdict": decision.verdict, "user": by}
@@ -100,13 +101,10 @@ def fact_row(fact: Fact) -> Row | None:
 
 def trace_text(record: RunRecord) -> str:
     rows, began = trace_lines(record), record.facts[0].at
-    paid = [fact for fact in record.facts if isinstance(fact, Replied | Compacted) and fact.model]
-    tokens = sum(fact.usage.total for fact in paid)
-    priced = all(fact.usd is not None for fact in paid)
-    cost = f"${sum(fact.usd or 0 for fact in paid):.4f}" if priced else "price unknown"
-    lines = [
-        f"Run {record.id} in session {record.session}: {record.state}, {tokens:,} tokens, {cost}"
-    ]
+    cost = cost_of(record.facts)
+    usd = "price unknown" if cost.usd is None else f"${cost.usd:.4f}"
+    head = f"Run {record.id} in session {record.session}"
+    lines = [f"{head}: {record.state}, {cost.tokens:,} tokens, {usd}"]
     for row in rows:
         offset = max(0, datetime.fromisoformat(row["time"]).timestamp() - began)
         lines.append(f"{offset:7.2f}s  {row['type']:<8} {_sentence(row)}")
@@ -138,7 +136,7 @@ def _time(fact: Fact) -> str:
 
 def _call(fact: CallEnded) -> Row:
     return {
-        "tool": fact.tool,
+        "tool": mask(fact.tool),
         "args": mask_args(fact.args),
         "status": fact.status,
         "result_bytes": fact.result_bytes,

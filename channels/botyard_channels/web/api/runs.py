@@ -2,14 +2,15 @@
 
 from starlette.exceptions import HTTPException
 
+from botyard.agent.cost import cost_of
+from botyard.agent.inputs import may_cancel
 from botyard.events import ApprovalAsked, CallEnded, Replied, RunEnded
-from botyard.inputs import Message
+from botyard.inputs import Cancel, Message
 from botyard.redaction import mask, mask_args
 from botyard.store.journal import RunRecord
 from botyard.store.sessions import Session
 from botyard_channels.web.api import shapes
 from botyard_channels.web.api.caller import Caller
-from botyard_channels.web.cost import cost_of
 from botyard_channels.web.following import wait_until
 
 
@@ -23,9 +24,13 @@ async def get_run(caller: Caller, _: shapes.Nothing, run: str) -> shapes.Run:
     session = await caller.session(record.session if record else went_to, missing="run")
     if record:
         return await _shown(caller, session, record)
-    messages = (item for item in waiting.values() if isinstance(item, Message))
-    if any(message.id == run and message.mode != "inject" for message in messages):
-        return shapes.Run(id=run, session=session.id, state="queued")
+    for number, item in waiting.items():
+        if isinstance(item, Message) and item.id == run and item.mode != "inject":
+            # The journal learns of a cancel only when the message's turn comes.
+            cancels = (c for n, c in waiting.items() if n > number and isinstance(c, Cancel))
+            if any(may_cancel(cancel, run, item.person) for cancel in cancels):
+                return shapes.Run(id=run, session=session.id, state="cancelled", reason="cancelled")
+            return shapes.Run(id=run, session=session.id, state="queued")
     raise HTTPException(404, "That input began no run.")
 
 
@@ -43,7 +48,7 @@ async def wait_for_run(caller: Caller, patience: shapes.Patience, run: str) -> s
 
 
 def _at_work(run: shapes.Run) -> bool:
-    """A run whose requests are all decided is about to go on."""
+    """A run that waits with no open request goes on by itself."""
     return run.state in ("queued", "running") or (run.state == "waiting" and not run.approvals)
 
 

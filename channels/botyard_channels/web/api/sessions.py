@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
+from functools import partial
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -38,7 +39,7 @@ async def list_sessions(caller: Caller, wanted: shapes.SessionFilter) -> shapes.
         found.append(session)
         if len(found) > end:
             break
-    page = [_shown(session) for session in found[wanted.offset : end]]
+    page = [await _shown(caller, session) for session in found[wanted.offset : end]]
     return shapes.Sessions(sessions=page, more=len(found) > end)
 
 
@@ -47,23 +48,19 @@ async def create_session(caller: Caller, new: shapes.NewSession) -> shapes.Sessi
     bot = await caller.bot(new.bot)
     session = caller.new_id("session", bot.name)
     await caller.store.sessions.open(caller.chat(bot.name), session, fresh=True)
-    return _shown(await caller.session(session))
+    return await _shown(caller, await caller.session(session))
 
 
 async def get_session(caller: Caller, _: shapes.Nothing, session: str) -> shapes.Session:
     """See where a session stands."""
-    return _shown(await caller.session(session))
+    return await _shown(caller, await caller.session(session))
 
 
 async def wait_for_idle(caller: Caller, patience: shapes.Patience, session: str) -> shapes.Session:
     """Wait until nothing is queued or at work. After the timeout, `idle` is still false."""
-
-    async def idle(now: Session) -> bool:
-        return not now.busy
-
     await caller.session(session)
-    await wait_until(caller.store, session, patience.timeout, idle)
-    return _shown(await caller.session(session))
+    await wait_until(caller.store, session, patience.timeout, partial(_is_idle, caller))
+    return await _shown(caller, await caller.session(session))
 
 
 async def send_message(caller: Caller, new: shapes.NewMessage, session: str) -> shapes.Accepted:
@@ -121,14 +118,21 @@ async def _reached(caller: Caller, roles: dict[str, str]) -> AsyncIterator[Sessi
             yield session
 
 
-def _shown(session: Session) -> shapes.Session:
+async def _is_idle(caller: Caller, session: Session) -> bool:
+    """No worker holds a run that waits for another bot, and yet it is at work."""
+    if session.busy or session.state != "waiting":
+        return not session.busy
+    return any(approval.run == session.run for approval in await caller.store.approvals.pending())
+
+
+async def _shown(caller: Caller, session: Session) -> shapes.Session:
     return shapes.Session(
         id=session.id,
         bot=session.chat.bot,
         channel=session.chat.channel,
         created=datetime.fromtimestamp(session.created, UTC),
         updated=datetime.fromtimestamp(session.updated, UTC),
-        idle=not session.busy,
+        idle=await _is_idle(caller, session),
         run=session.run or None,
         state=session.state,
         last_event=session.length,

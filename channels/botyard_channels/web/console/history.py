@@ -6,6 +6,7 @@ import secrets
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from botyard.agent.cost import cost_of
 from botyard.events import Heard
 from botyard.inputs import Cancel, Message
 from botyard.store.sessions import Session
@@ -13,7 +14,6 @@ from botyard.store.store import Store
 from botyard_channels.web.console.timeline import timeline
 from botyard_channels.web.console.transcript import read_transcript
 from botyard_channels.web.console.visit import OPERATOR, Visit
-from botyard_channels.web.cost import cost_of
 
 _PAGE = 50
 

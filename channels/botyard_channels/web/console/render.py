@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from botyard.agent.wording import exact_arguments
 from botyard.redaction import mask, mask_args
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ def render(template: str, **context: Any) -> str:
 def _environment() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
+    from botyard_channels.web.console.markdown import markdown
+
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -28,15 +31,10 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    own = (mask, mask_args, pretty, inline, ago, utc, usd, number, plural, duration)
-    environment.filters.update({one.__name__: one for one in own})
+    texts = (mask, mask_args, exact_arguments, inline, markdown)
+    figures = (ago, utc, usd, number, plural, duration)
+    environment.filters.update({one.__name__: one for one in texts + figures})
     return environment
-
-
-def pretty(value: object) -> str:
-    """JSON in which nothing can hide: invisible and reordering characters are spelled out."""
-    text = json.dumps(value, indent=2, ensure_ascii=False)
-    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
 
 
 def inline(args: dict[str, Any]) -> str:
