@@ -1,10 +1,13 @@
 import json
 
+from botyard.cli.service import load_project
+from botyard.cli.tools import open_catalog
 from tests.support.crm import crm_server
 from tests.support.model import fail
 from tests.support.waiting import free_port
 
 KEY = "key-that-must-stay-hidden"
+PLATFORMS = ("telegram", "discord")
 
 
 def rows(done, kind, key):
@@ -88,3 +91,27 @@ async def test_a_store_that_is_down_is_a_fault_and_the_rest_is_still_checked(yar
     assert KEY not in done.out + done.err
     chosen = rows(done, "setting", lambda row: row["key"])["model"]
     assert (chosen["value"], chosen["source"]) == ("tiny", "BOTYARD_MODEL from .env")
+
+
+async def test_an_optional_token_that_is_unset_is_no_fault_and_no_platform_is_asked(yard, model):
+    nowhere = f'api_url = "http://127.0.0.1:{free_port()}"'
+    yard.bot(model.toml, *(f'[{on}]\ntoken = "${{UNSET:-}}"\n{nowhere}' for on in PLATFORMS))
+    done = await yard.cli("doctor", "--json")
+    checks = rows(done, "check", lambda row: row["subject"])
+    assert done.code == 0
+    assert {checks[on]["detail"] for on in PLATFORMS} == {"off: its token is not set"}
+
+
+async def test_a_required_token_that_is_left_empty_is_a_fault(yard, model):
+    yard.bot(model.toml, '[telegram]\ntoken = "${TELEGRAM_BOT_TOKEN}"')
+    yard.write(".env", "TELEGRAM_BOT_TOKEN=\n")
+    done = await yard.cli("doctor")
+    assert done.code == 1 and "TELEGRAM_BOT_TOKEN is not set" in done.out
+
+
+async def test_a_server_that_starts_slower_than_a_run_waits_is_not_down(yard, store, monkeypatch):
+    monkeypatch.setattr("botyard.tools.toolbox.STARTING_SECONDS", 0)
+    yard.bot(servers={"crm": crm_server(yard.root)})
+    project = load_project(yard.root, yard.environment())
+    async with open_catalog(project, store, project.bot("helper")) as catalog:
+        assert not catalog.down and "crm__add_note" in catalog.tools

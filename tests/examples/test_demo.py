@@ -6,11 +6,25 @@ import psutil
 
 from tests.support.waiting import until
 
+AS_ON_A_SLOW_MACHINE = """
+import sys
+if sys.orig_argv[-1] == "worker":
+    from botyard.tools import toolbox
+    toolbox.STARTING_SECONDS = 0
+"""
+
 
 async def test_the_demo_shows_its_five_scenes_opens_the_console_and_cleans_up(yard, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     nowhere = f"unix://{tmp_path}/no-store.sock"
-    demo = yard.start("demo", TMPDIR=str(scratch), BOTYARD_REDIS_URL=nowhere, COLUMNS="110")
+    yard.write("slow/sitecustomize.py", AS_ON_A_SLOW_MACHINE)
+    demo = yard.start(
+        "demo",
+        TMPDIR=str(scratch),
+        BOTYARD_REDIS_URL=nowhere,
+        COLUMNS="110",
+        PYTHONPATH=str(yard.root / "slow"),
+    )
     await until(lambda: "Ctrl-C" in demo.log or demo.process.poll() is not None, seconds=150)
     shown = demo.log
     for words in (

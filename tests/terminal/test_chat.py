@@ -74,3 +74,18 @@ async def test_a_question_goes_away_when_it_is_decided_elsewhere_or_cancelled(ya
         assert await tty.exited() == 0
     assert len(effects(yard.root)) == 1
     assert await store.approvals.pending() == []
+
+
+async def test_a_log_line_goes_above_what_is_being_typed(yard, model):
+    yard.bot(model.toml)
+    with Tty(yard, "chat") as tty:
+        await tty.shows("> ")
+        tty.type("half a li")
+        await tty.shows("half a li")
+        yard.write("skills/bad/SKILL.md", "No head.")
+        await tty.shows("\r\x1b[K")
+        await tty.shows("skills/bad/SKILL.md")
+        await tty.shows("\n> half a li")
+        tty.type("\x03")
+        await tty.exited()
+        assert tty.screen.endswith("\n")

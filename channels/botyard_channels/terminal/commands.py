@@ -64,8 +64,8 @@ def ask(
 ) -> None:
     """Ask a bot one thing, and print its answer.
 
-    Exit status: 0 done, 1 failed, 2 bad configuration, 3 stopped by a limit or a guardrail,
-    4 cancelled, 5 still waiting for an approval.
+    Exit status: 0 done, 1 failed, 2 bad configuration, 3 stopped by a limit or
+    a guardrail, 4 cancelled, 5 still waiting for an approval.
     """
     keyboard, person = Keyboard(), operator()
     loaded, name = _prepared(project, bot, keyboard)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import sys
 import threading
 from collections.abc import Iterator
@@ -14,9 +15,11 @@ class Keyboard:
         self._edits = self.is_tty and sys.stdout.isatty()
         self._next: asyncio.Future[str | None] | None = None
         self._stream: TextIO | None = None
+        self._prompt = ""
 
     def ready(self, prompt: str) -> "asyncio.Future[str | None]":
         """Done once there is a line, or None at the end. It is the same line until `take`."""
+        self._prompt = prompt
         if self._next is None:
             self._next = asyncio.get_running_loop().create_future()
             threading.Thread(target=self._read, args=(prompt, self._next), daemon=True).start()
@@ -51,11 +54,26 @@ class Keyboard:
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401 (importing it is what switches it on)
         before = termios.tcgetattr(sys.stdin)
+        for handler in logging.getLogger().handlers:
+            if isinstance(handler, logging.StreamHandler) and sys.stderr.isatty():
+                handler.setStream(self)
         try:
             yield
         finally:
-            with contextlib.suppress(termios.error):  # the window was closed
+            with contextlib.suppress(termios.error, OSError):  # the window was closed
                 termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
+                if self._is_reading():
+                    print(flush=True)
+
+    def write(self, lines: str) -> None:
+        """Puts log lines above the prompt, and not into what is being typed."""
+        if self._is_reading():
+            readline = sys.modules.get("readline")
+            lines = f"\r\x1b[K{lines}{self._prompt}{readline.get_line_buffer() if readline else ''}"
+        print(lines, end="", file=sys.stderr, flush=True)
+
+    def _is_reading(self) -> bool:
+        return self._next is not None and not self._next.done()
 
     def _read(self, prompt: str, into: "asyncio.Future[str | None]") -> None:
         try:

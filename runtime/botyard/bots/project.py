@@ -41,6 +41,9 @@ class Project:
         self.root = Path(os.path.abspath(root))  # noqa: PTH100 (a symlink may be pointed elsewhere)
         if not (self.root / "bots").is_dir():
             mend = "run `botyard init` there, or name a project with --project"
+            for above in self.root.parents:
+                if self.root.is_relative_to(above / "bots"):
+                    mend = f"work in {above}, or name it with --project"
             raise ConfigError(f"{self.root} has no bots/ folder; {mend}")
         self._process_env, self._channels = dict(env), channels
         self._shelf = Shelf()

@@ -45,10 +45,12 @@ async def check_bot(project: Project, bot: Bot) -> list[Finding]:
         _in_time(subject, _check_model(subject, model)) for subject, model in _models(project, bot)
     ]
     for name, channel in bot.channels.items():
-        explained = channel.off and any(f" {name}.token: " in one for one in bot.warnings)
-        if (check := plugins()[name].check) and not explained:
+        if (check := plugins()[name].check) and not channel.off:
             checks.append(_in_time(name, _as_findings(check(bot))))
     findings = [finding for found in await asyncio.gather(*checks) for finding in found]
+    for name, channel in bot.channels.items():
+        if channel.off and not any(f" {name}.token: " in one for one in bot.warnings):
+            findings.append(Finding(name, "ok", f"off: {channel.off}"))
     for warning in bot.warnings:
         file, _, problem = warning.partition(": ")
         findings.append(Finding(file, "warning" if LOADS_ANYWAY in problem else "fault", problem))

@@ -21,8 +21,10 @@ def ask_for_model(project: Project) -> bool:
     typer.echo("No model is set, and no provider's key was found.", err=True)
     try:
         choice = _choose()
-    except typer.Abort:
+    except typer.Abort as left:
         typer.echo(err=True)
+        if isinstance(left.__context__, KeyboardInterrupt):
+            raise typer.Exit(130) from None
         return False
     if choice:
         _save(project.root / ".env", choice)

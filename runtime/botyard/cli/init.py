@@ -58,7 +58,7 @@ def init(
 ) -> None:
     """Make a bot. No file that exists is overwritten."""
     asks = not yes and sys.stdin.isatty() and sys.stdout.isatty()
-    name = name or (typer.prompt("The bot's name", default="assistant") if asks else "assistant")
+    name = name or (_ask_for_name() if asks else "assistant")
     if not BOT_NAME.fullmatch(name):
         raise ConfigError(f'"{name}" cannot be a bot\'s name; use letters, digits and hyphens')
     folder = project / "bots" / name
@@ -123,6 +123,12 @@ def _admins_by_channel(channels: Sequence[str], admins: Sequence[str]) -> dict[s
         hint = did_you_mean(channel, _platforms()) or f"; use {' or '.join(_platforms())}"
         raise ConfigError(f'--channel: "{channel}" is not a chat platform{hint}')
     return found
+
+
+def _ask_for_name() -> str:
+    while not BOT_NAME.fullmatch(name := typer.prompt("The bot's name", "assistant").strip()):
+        print("Use letters, digits and hyphens.")
+    return str(name)
 
 
 def _ask_for_channel() -> dict[str, list[str]]:

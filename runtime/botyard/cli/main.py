@@ -1,5 +1,6 @@
 """The `botyard` command. A subcommand's module is imported only when it is used."""
 
+import io
 import os
 import sys
 from importlib.metadata import EntryPoint, entry_points, version
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from botyard.errors import BotyardError, ConfigError
+from botyard.errors import BotyardError, ConfigError, did_you_mean
 
 _BUILT_IN = {
     "run": "services:run",
@@ -45,6 +46,12 @@ class _LazyGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_commands())
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in (known := _commands()):
+            hint = did_you_mean(args[0], known) or "; `botyard --help` lists them"
+            raise ConfigError(f'there is no command "{args[0]}"{hint}')
+        return super().resolve_command(ctx, args)
+
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         entry = _commands().get(cmd_name)
         if entry is None:
@@ -72,7 +79,8 @@ def _print_version(asked: bool) -> None:
 def _options(
     project: Annotated[Path | None, typer.Option(help="The project's folder.")] = None,
     _version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True)
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Runs AI bots on Telegram, Discord and cron that can be left alone."""
@@ -81,8 +89,16 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        try:
+            app()
+        finally:
+            print(end="", flush=True)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except BotyardError as error:
         print(f"botyard: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -53,7 +53,7 @@ def list_people(
 
 @app.command()
 def approve(
-    code: str,
+    code: Annotated[str, typer.Argument(help="As the bot gave it.")],
     role: Annotated[str, typer.Option(help="The role that the person gets.")] = "member",
     folder: ProjectOption = HERE,
 ) -> None:

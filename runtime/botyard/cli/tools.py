@@ -1,6 +1,8 @@
 """`botyard tools`: what the model sees, and what that costs."""
 
+import asyncio
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -21,6 +23,9 @@ from botyard.tools.catalog import Catalog
 from botyard.tools.toolbox import Toolbox
 from botyard.tools.view import BYTES_PER_TOKEN, View, Viewer
 
+_PATIENCE_SECONDS = 60
+"""Longer than a run waits: a server's first start may download or compile it."""
+
 
 @dataclass(frozen=True, slots=True)
 class PromptCost:
@@ -34,12 +39,20 @@ class PromptCost:
     total_bytes: int
 
 
+async def started(toolbox: Toolbox) -> Catalog:
+    """The catalog once each server has started or failed."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while toolbox.starting and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)
+    return toolbox.current
+
+
 @asynccontextmanager
 async def open_catalog(project: Project, store: Store, bot: Bot) -> AsyncIterator[Catalog]:
     """Starts the bot's MCP servers. `Catalog.down` says which failed, and why."""
     toolbox = Toolbox(bot, store, tool_sources())
     try:
-        yield await toolbox.catalog()
+        yield await started(toolbox)
     finally:
         await toolbox.close()
 

@@ -14,6 +14,7 @@ from botyard.bots.project import Project
 from botyard.cli.scenarios.checking import holds
 from botyard.cli.scenarios.scenario import Scenario, Step, Stub
 from botyard.cli.service import tool_sources
+from botyard.cli.tools import started
 from botyard.events import Call, Usage
 from botyard.models.protocol import Model, ModelError, Reply, Request
 from botyard.store.store import Store
@@ -93,7 +94,7 @@ class Stage:
         self._toolboxes.append(toolbox := Toolbox(bot, self._store, tool_sources()))
         models = self._models(bot)
         await models[0].prepare()
-        real = await toolbox.catalog()
+        real = await started(toolbox)
         tools = {name: self._staged(tool, real) for name, tool in real.tools.items()}
         down = dict(real.down)
         for stub in self._scenario.stub:

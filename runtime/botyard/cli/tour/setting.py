@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import sys
 from datetime import date, timedelta
@@ -48,8 +49,9 @@ def _examples() -> Path:
 async def lay_out(root: Path, model_url: str) -> None:
     folder, people = root / "bots" / BOT, root / "people.csv"
     shutil.copytree(_examples() / "bots" / BOT, folder, copy_function=shutil.copyfile)
-    with (folder / "bot.toml").open("a") as settings:
-        settings.write(_TABLES.format(url=model_url))
+    # With a platform that is off, the worker would start the server only at the first message.
+    own = re.sub(r"\[telegram\]\n(.+\n)*", "", (folder / "bot.toml").read_text())
+    (folder / "bot.toml").write_text(own + _TABLES.format(url=model_url))
     rows = (
         f"{name},{about},{every},{date.today() - timedelta(silent)}"
         for name, about, every, silent in _PEOPLE

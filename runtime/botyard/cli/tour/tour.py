@@ -34,6 +34,7 @@ class Tour:
     async def play(self) -> None:
         self._worker = await start_worker(self._root)
         await self._store.apply([self._store.members.adding(self._bot.name, _YOU.id, "admin")])
+        await self._wait_for_tools()
         heading, line = self._screen.heading, self._screen.line
 
         await heading("1. Discovery", "A chat starts with a few tools, and loads what it needs.")
@@ -65,6 +66,16 @@ class Tour:
         if self._worker and self._worker.returncode is None:
             self._worker.terminate()
             await self._worker.wait()
+
+    async def _wait_for_tools(self) -> None:
+        """On a slow machine, a first start takes longer than a run would wait."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._worker and self._worker.returncode is None and time.monotonic() < deadline:
+            reports = await self._store.status.health(self._bot.name)
+            if any(report.ok and report.part.startswith("mcp:") for report in reports):
+                return
+            await asyncio.sleep(0.1)
+        raise BotyardError(f"the demo's MCP server did not start:\n{log_of(self._root)}")
 
     async def _crash(self) -> None:
         assert self._worker
