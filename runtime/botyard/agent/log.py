@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from botyard.agent.state import State
 from botyard.events import CallEnded, Fact, RunEnded
 from botyard.store.connection import Op
-from botyard.store.queue import Lease
+from botyard.store.queue import Lease, LeaseLost
 from botyard.store.store import Store
 
 
@@ -23,6 +23,8 @@ class Log:
         if self.state.length < self.lease.length:
             start = max(self.state.length + 1, self.lease.replay_from)
             async for number, fact in self.store.journal.read(self.session.id, start):
+                if number > self.lease.length:  # another worker has written since
+                    raise LeaseLost
                 self.state.apply(number, fact)
             self.state.length = self.lease.length
 

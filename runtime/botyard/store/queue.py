@@ -51,7 +51,7 @@ class Lease:
         every = [*ops, *indexing(session, self.length + 1, facts)]
         for number in taken:
             self._taken.add(number)
-            del self.inbox[number]
+            self.inbox.pop(number, None)  # gone already if another worker has the session
             every.append(("HDEL", f"by:inbox:{session.id}", number))
         self._writes += 1
         self.length += len(facts)
