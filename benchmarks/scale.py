@@ -3,13 +3,15 @@
 python -m benchmarks.scale [crowd] [growth] [length] [workers] [saturation]
 """
 
-import asyncio
 import sys
-from statistics import median
+from statistics import mean, median
 
 import uvloop
 
-from benchmarks.rig import Rig, machine, rig
+from benchmarks.rig import ANSWER, Rig, machine, rig
+from botyard.chat import Chat, Person, derive_id
+from botyard.events import Heard, Replied, RunEnded, RunStarted
+from botyard.inputs import Message
 from tests.support.crm import crm_server, offer
 from tests.support.model import say
 from tests.support.waiting import until
@@ -28,24 +30,44 @@ async def crowd() -> None:
 
 
 async def growth() -> None:
-    """Every turn is in another session, so each session's history is met anew."""
-    costs = []
+    """Sessions as a worker first meets them, then as it does while their conversations go on."""
+    first, later = [], []
     for times in (1, 10):
         sessions, turns, tools, skills = 100 * times, 5 * times, 20 * times, 10 * times
         async with rig() as bench:
             _equip(bench, tools, skills)
+            await _write_history(bench, range(1000, 1000 + sessions), turns)
             bench.yard.start()
-            groups = [range(first, first + 100) for first in range(1000, 1000 + sessions, 100)]
-            for _ in range(turns):
-                await asyncio.gather(*(bench.turn(chat) for group in groups for chat in group))
-                bench.telegram.calls.clear()
-            bursts = [await bench.burst(group, 1) for group in (groups * 3)[:10]]
-        costs.append(sum(burst.cpu_ms_per_turn for burst in bursts) / len(bursts))
+            await bench.burst(range(1, 101), 1)
+            groups = [range(start, start + 100) for start in range(1000, 1000 + sessions, 100)]
+            for costs, visits in ((first, groups), (later, (groups * 4)[:10])):
+                bursts = [await bench.burst(group, 1) for group in visits]
+                costs.append(mean(burst.cpu_ms_per_turn for burst in bursts))
         print(
             f"{sessions} sessions of {2 * turns} messages, {tools} tools, {skills} skills: "
-            f"{costs[-1]:.2f} ms of CPU a turn"
+            f"{later[-1]:.2f} ms of CPU a turn, {first[-1]:.2f} ms when first met, "
+            f"{bursts[-1].peak_mb:.0f} MB"
         )
-    print(f"Ten times everything: {costs[1] / costs[0]:.2f} times the CPU")
+    print(f"Ratio: {later[1] / later[0]:.2f}, and {first[1] / first[0]:.2f} when first met")
+
+
+async def _write_history(bench: Rig, chats: range, turns: int) -> None:
+    """The facts that `turns` questions and answers leave, written without waiting for a model."""
+    store = await bench.yard.store()
+    for chat in chats:
+        person, facts = Person(f"telegram:{chat}", f"User{chat}"), []
+        for run in (derive_id(chat, turn) for turn in range(turns)):
+            message = Message(run, person, "question 1234?")
+            facts += [
+                RunStarted(run=run, person=person, role="member", version=run),
+                Heard(run=run, message=message, role="member"),
+                Replied(run=run, text=f"{ANSWER} 1234 ends here", model="scripted", final=True),
+                RunEnded(run=run, state="done"),
+            ]
+        await store.inbox.accept(Chat("helper", "telegram", str(chat)), message)
+        (lease,) = await store.queue.claim("seed", 1)
+        await lease.commit(facts, taken=list(lease.inbox))
+        await lease.release()
 
 
 def _equip(bench: Rig, tools: int, skills: int) -> None:

@@ -1,4 +1,6 @@
-"""Steady traffic with tool calls, old chats and new ones: the process's memory should stay flat.
+"""Steady traffic with tool calls: the process's memory should stay flat.
+
+Half of the turns are in a hundred conversations that come and go, and half in new chats.
 
 python -m benchmarks.soak [--minutes 20] [--rate 20]
 """
@@ -38,7 +40,7 @@ async def main(minutes: int, rate: int) -> None:
         for minute in range(1, minutes + 1):
             while time.monotonic() < began + 60 * minute:
                 chats = [
-                    *dice.sample(range(1, 501), rate // 2),
+                    *dice.sample(range(turns // 40 + 1, turns // 40 + 101), rate // 2),
                     *itertools.islice(newcomers, rate // 2),
                 ]
                 await asyncio.gather(asyncio.sleep(1), *map(bench.turn, chats))

@@ -16,7 +16,7 @@ async def test_piped_lines_are_one_conversation_until_new(yard, model):
     assert done.code == 0, done.err
     one, four, _new, slip, five = done.out.splitlines()
     assert (one, four, five) == ("One two three.", "Four.", "Five.")
-    assert 'did you mean "help"' in slip
+    assert 'did you mean "/help"' in slip
     assert ["apples" in json.dumps(body) for body in model.requests] == [True, True, False]
 
 

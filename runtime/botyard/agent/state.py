@@ -136,7 +136,8 @@ class State:
             case Heard():
                 self._add(number, fact)
                 self._distrust(fact.message.untrusted)
-                self._stand(voices=_with(self.standing.voices, fact.role))
+                if fact.role not in self.standing.voices:
+                    self._stand(voices=(*self.standing.voices, fact.role))
                 awaited = self.run and self.run.delegated.pop(fact.message.id, None)
                 if self.run and awaited and fact.message.receipt:
                     self.run.receipts.append(fact.message.receipt.text)

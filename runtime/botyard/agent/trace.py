@@ -127,7 +127,7 @@ def _sentence(row: Row) -> str:
             size = f"{row['result_bytes']} bytes, {row['duration_ms']} ms"
             return f"{row['tool']} {args}: {row['status']} ({size}) {text}"
     words = (row.get(key) for key in ("state", "reason", "verdict", "tool", "user"))
-    return ": ".join(filter(None, [" ".join(filter(None, words)), text]))
+    return ": ".join(filter(None, [" ".join(filter(None, dict.fromkeys(words))), text]))
 
 
 def _time(fact: Fact) -> str:

@@ -161,6 +161,7 @@ class Worker:
                     task.cancel()
             if recovered:
                 log.warning("%d sessions lost their worker or job, and are queued again", recovered)
+            self._memo.trim()
             await asyncio.sleep(1)
 
     async def _show_progress(self) -> None:

@@ -63,7 +63,10 @@ async def run_command(bot: Bot, store: Store, message: Incoming) -> Answer:
         offer = await pairing_offer(bot, store, message.chat, message.person)
         return Answer(offer or "This bot is private.")
     if message.command not in COMMANDS:
-        hint = did_you_mean(message.command, COMMANDS) or "; /help lists them."
+        hint = (
+            did_you_mean(f"/{message.command}", (f"/{name}" for name in COMMANDS))
+            or "; /help lists them."
+        )
         return Answer(bot.secrets.scrub(f"There is no command /{message.command}{hint}"))
     result = await _run(bot, store, message, role)
     if result.ops:
