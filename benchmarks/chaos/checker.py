@@ -133,7 +133,7 @@ def is_last_word(post, calls):
     for at, sender in calls[bisect_left(calls, (post.at, "")) :]:
         if sender != post.sender:
             return True
-        if at > post.at + LAST_WORDS_SECONDS:
+        if at > max(post.at, post.acknowledged) + LAST_WORDS_SECONDS:
             break
     return False
 

@@ -24,6 +24,8 @@ class Post:
     """On Telegram, the process that sent it."""
     cut: bool = False
     """On Telegram, its connection was gone before the send was acknowledged."""
+    acknowledged: float = 0
+    """On Telegram, when. The send is in flight until then."""
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class Telegram(TelegramEmulator):
         response = await super()._serve(request.clone(rel_url=f"/{path}"))
         await asyncio.sleep(LATENCY)
         send["cut"] = request.transport is None or request.transport.is_closing()
+        send["acknowledged"] = time.monotonic()
         return response
 
     def _show(self, params, fields):

@@ -53,9 +53,12 @@ def test_only_telegram_may_repeat_a_send_that_was_cut_off():
     assert judge(PRIVATE, posts[0], "Answer 2: m2. Over.").broken == {"answered twice"}
 
 
-@pytest.mark.parametrize(("last_heard", "broken"), [(11, set()), (19, {"duplicate"})])
-def test_a_new_gateway_may_repeat_only_what_the_old_one_sent_last(last_heard, broken):
-    posts = Post(BOTH, 10, sender="old"), Post(BOTH, 20, sender="new")
+@pytest.mark.parametrize(
+    ("acknowledged", "last_heard", "broken"),
+    [(10, 11, set()), (10, 19, {"duplicate"}), (19.5, 19, set())],
+)
+def test_a_new_gateway_may_repeat_only_what_was_in_flight(acknowledged, last_heard, broken):
+    posts = Post(BOTH, 10, sender="old", acknowledged=acknowledged), Post(BOTH, 20, sender="new")
     calls = [(10, "old"), (last_heard, "old"), (20, "new")]
     assert judge(PRIVATE, *posts, telegram_calls=calls).broken == broken
 
