@@ -8,6 +8,7 @@ from botyard.agent.scene import Workshop, set_scene
 from botyard.agent.state import Run
 from botyard.agent.step import Step
 from botyard.agent.tasks import advance_task
+from botyard.agent.telling import telling
 from botyard.chat import RunState
 from botyard.events import RunMoved
 from botyard.inputs import Cancel
@@ -69,6 +70,12 @@ class Loop:
             else:
                 await self.log.record([], taken=[min(self.log.lease.inbox)])
         await self._abort("failed", reason, notice)
+
+    async def turn_away(self) -> None:
+        """Answers whatever waits with the way out of a session whose state is unknown."""
+        lease, text = self.log.lease, "I cannot read this session's history. Send /new."
+        notice = telling(self.log, self._workshop.bots, "", "notice", f"{text} ({lease.job})")
+        await lease.commit([], notice, list(lease.inbox))
 
     def _following(self) -> int | None:
         """The number of the first input that asks for a run."""

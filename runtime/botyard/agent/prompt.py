@@ -6,7 +6,7 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from botyard.models.protocol import ToolSpec
-from botyard.tools.builtin.skills import one_line
+from botyard.text import one_line
 from botyard.tools.tool import Tool
 from botyard.tools.view import DISCOVER, View
 

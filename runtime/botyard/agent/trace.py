@@ -22,7 +22,7 @@ from botyard.inputs import Decision, Grant
 from botyard.redaction import mask, mask_args
 from botyard.store.journal import RunRecord
 from botyard.store.sessions import Session
-from botyard.tools.builtin.skills import one_line
+from botyard.text import one_line
 
 Row = dict[str, Any]
 

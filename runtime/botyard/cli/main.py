@@ -13,9 +13,9 @@ from typer.core import TyperGroup
 from botyard.errors import BotyardError, ConfigError, did_you_mean
 
 _BUILT_IN = {
-    "run": "services:run",
-    "gateway": "services:gateway",
-    "worker": "services:worker",
+    "run": "run:run",
+    "gateway": "run:gateway",
+    "worker": "run:worker",
     "init": "init:init",
     "doctor": "doctor:doctor",
     "demo": "demo:demo",

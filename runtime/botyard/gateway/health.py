@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from botyard.bots.bot import Bot
 from botyard.bots.project import Project
 from botyard.gateway.channel import Plugin
+from botyard.store.roster import worker_hosts
 from botyard.store.routes import is_held
 from botyard.store.store import Store
-from botyard.store.workers import worker_hosts
 
 _STORE_SECONDS = 2
 

@@ -12,9 +12,9 @@ from botyard.store.codec import encode, pairs
 from botyard.store.connection import Connection, Op, encode_ops
 from botyard.store.inbox import Waiting, read_inbox
 from botyard.store.indexes import indexing
+from botyard.store.roster import QUEUE_NAME, worker_hosts
 from botyard.store.sessions import read_session
 
-QUEUE_NAME = "botyard"
 POKE_TOPIC = "by:poke"
 """Carries the id of a leased session that has new input."""
 _QUEUE = f"rq:queue:{QUEUE_NAME}"
@@ -125,13 +125,14 @@ class Queue:
 
     async def backlog(self) -> Backlog:
         execute = self._redis.execute
-        depth, first, running, names = await asyncio.gather(
+        depth, first, running, hosts = await asyncio.gather(
             execute("LLEN", _QUEUE),
             execute("LINDEX", _QUEUE, 0),
             execute("ZCARD", f"rq:wip:{QUEUE_NAME}"),
-            execute("SMEMBERS", f"rq:workers:{QUEUE_NAME}"),
+            worker_hosts(self._redis),
         )
         session = first.rpartition("-")[0] if first else ""
         since = await execute("HGET", f"by:session:{session}", "queued_at")
-        workers = await execute("EXISTS", *names) if names else 0
-        return Backlog(depth, max(0, time.time() - float(since)) if since else 0, running, workers)
+        return Backlog(
+            depth, max(0, time.time() - float(since)) if since else 0, running, len(hosts)
+        )

@@ -1,5 +1,6 @@
-"""A worker's entry among RQ's workers, as `rq info` reads it."""
+"""The workers, listed as `rq info` reads them."""
 
+import asyncio
 import os
 import socket
 import sys
@@ -7,8 +8,8 @@ from datetime import UTC, datetime
 from uuid import uuid4
 
 from botyard.store.connection import Connection
-from botyard.store.queue import QUEUE_NAME
 
+QUEUE_NAME = "botyard"
 _LISTS = ("rq:workers", f"rq:workers:{QUEUE_NAME}")
 _SECONDS = 5
 
@@ -42,6 +43,13 @@ class RosterEntry:
     async def leave(self) -> None:
         removals = (("SREM", listing, self._key) for listing in _LISTS)
         await self._redis.apply([("DEL", self._key), *removals])
+
+
+async def worker_hosts(connection: Connection) -> list[str]:
+    """The host of each live worker. An entry expires a few seconds after its last heartbeat."""
+    keys = await connection.execute("SMEMBERS", _LISTS[1])
+    hosts = await asyncio.gather(*(connection.execute("HGET", key, "hostname") for key in keys))
+    return [host for host in hosts if host]
 
 
 def _now() -> str:

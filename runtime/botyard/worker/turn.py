@@ -5,8 +5,10 @@ import logging
 import time
 from collections.abc import Callable
 
+from pydantic import ValidationError
+
 from botyard.agent.loop import Loop
-from botyard.agent.state import State
+from botyard.agent.state import IllegalFact, State
 from botyard.chat import Live
 from botyard.store.queue import LeaseLost
 
@@ -37,6 +39,18 @@ class Turn:
         return run is not None and any(
             h.started and h.started.write for h in run.histories.values()
         )
+
+    async def catch_up(self) -> bool:
+        """False for a damaged journal. It is left as it is, and whoever waits is told."""
+        try:
+            await self.loop.log.catch_up()
+        except (ValidationError, IllegalFact):
+            log.exception("the journal of session %s cannot be read", self.lease.session.id)
+            await self.loop.turn_away()
+            while not await self.lease.release():
+                await self.loop.turn_away()
+            return False
+        return True
 
     async def work(self) -> None:
         """Returns once the lease is given up. Raises `LeaseLost`."""

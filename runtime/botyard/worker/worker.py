@@ -8,13 +8,9 @@ from collections.abc import Coroutine
 from dataclasses import replace
 from typing import Any
 
-from pydantic import ValidationError
-
 from botyard.agent.log import Log
 from botyard.agent.loop import Loop
 from botyard.agent.scene import Workshop
-from botyard.agent.state import IllegalFact
-from botyard.agent.telling import telling
 from botyard.chat import Person, derive_id
 from botyard.inputs import Cancel
 from botyard.store.post import showing
@@ -30,6 +26,7 @@ log = logging.getLogger(__name__)
 SUSPECT_AFTER = 3
 """Crashes after which a session runs apart from other suspects, so that blame finds the culprit."""
 FAIL_AFTER = 5
+_GIVEN_UP = "This request kept crashing the bot, so it was given up."
 _CLAIM_AT_ONCE = 25
 _SHOW_EVERY = 0.25
 _BEHIND_SECONDS = 0.02
@@ -109,18 +106,13 @@ class Worker:
 
     async def _work(self, turn: Turn) -> None:
         describe_run.set(turn.describe)
-        lease, session_log = turn.lease, turn.loop.log
+        lease = turn.lease
         try:
-            try:
-                await session_log.catch_up()
-            except (ValidationError, IllegalFact):
-                log.exception("the journal of session %s cannot be read", lease.session.id)
-                return await self._turn_away(session_log)
+            if not await turn.catch_up():
+                return
             if lease.crashes >= FAIL_AFTER:
                 log.error("the run is given up: %d workers died while at it", lease.crashes)
-                await turn.fail(
-                    "crashes", "This request kept crashing the bot, so it was given up."
-                )
+                await turn.fail("crashes", _GIVEN_UP)
             elif lease.crashes >= SUSPECT_AFTER:
                 async with self._suspect:
                     await lease.count_crashes(lease.crashes + 1)  # progress sets it back to 0
@@ -131,19 +123,7 @@ class Worker:
         except Exception:
             log.exception("session %s is left to the sweep", lease.session.id)
         else:
-            self._memo.keep(lease, session_log.state)
-        return None
-
-    async def _turn_away(self, session_log: Log) -> None:
-        """Leaves the journal as it is, and answers whatever waits with the way out."""
-        lease, text = session_log.lease, "I cannot read this session's history. Send /new."
-        while True:
-            notice = telling(
-                session_log, self._workshop.bots, f"unread-{lease.job}", "notice", text
-            )
-            await lease.commit([], notice, list(lease.inbox))
-            if await lease.release():
-                return
+            self._memo.keep(lease, turn.loop.log.state)
 
     async def _keep_leases(self) -> None:
         queue = self._store.queue

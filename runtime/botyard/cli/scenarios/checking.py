@@ -7,7 +7,7 @@ from typing import Any
 
 from botyard.cli.scenarios.scenario import Expect, ExpectedCall
 from botyard.events import ApprovalAsked, CallEnded, Fact, Replied, RunEnded, RunMoved
-from botyard.tools.builtin.skills import one_line
+from botyard.text import one_line
 from botyard.tools.policy import matches
 
 

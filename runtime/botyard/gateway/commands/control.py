@@ -5,8 +5,8 @@ from botyard.gateway.people import name_of
 from botyard.inputs import Cancel, Message
 from botyard.store.chats import Chats
 from botyard.store.connection import Op
+from botyard.store.roster import worker_hosts
 from botyard.store.sessions import Session
-from botyard.store.workers import worker_hosts
 
 
 async def stop(request: Request) -> Result:

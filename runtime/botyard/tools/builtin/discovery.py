@@ -5,8 +5,9 @@ from typing import Any
 
 from botyard.bots.bot import Bot
 from botyard.errors import did_you_mean
+from botyard.text import one_line
 from botyard.tools.builtin.schema import TEXT, takes
-from botyard.tools.builtin.skills import matching_skills, one_line
+from botyard.tools.builtin.skills import matching_skills
 from botyard.tools.tool import CallContext, Result, Tool
 from botyard.tools.view import DISCOVER, View
 

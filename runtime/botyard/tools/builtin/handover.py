@@ -6,8 +6,8 @@ from typing import Any
 from botyard.bots.bot import Bot
 from botyard.store.chats import Chats
 from botyard.store.post import alerting
+from botyard.text import one_line
 from botyard.tools.builtin.schema import TEXT, takes
-from botyard.tools.builtin.skills import one_line
 from botyard.tools.tool import CallContext, Result, Tool
 
 HAND_OVER = "hand_over"

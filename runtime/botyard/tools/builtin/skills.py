@@ -7,6 +7,7 @@ from typing import Any
 from botyard.bots.bot import Bot
 from botyard.bots.skills import read_skill_file, skill_files
 from botyard.errors import did_you_mean
+from botyard.text import one_line
 from botyard.tools.builtin.schema import TEXT, takes
 from botyard.tools.policy import matches
 from botyard.tools.tool import CallContext, Result, Tool
@@ -55,8 +56,3 @@ async def matching_skills(query: str, view: View) -> list[str]:
     found = [view.skills[name] for name in ranked if name in view.skills][:3]
     lines = [f"- {skill.name}: {one_line(skill.description, 300)}" for skill in found]
     return ["Skills that may fit, for load_skill:", *lines] if lines else []
-
-
-def one_line(text: str, width: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= width else f"{line[: width - 1]}…"

@@ -9,8 +9,8 @@ from typing import Any
 from botyard.bots.bot import Bot
 from botyard.bots.builtin_settings import WebSearch
 from botyard.errors import describe
+from botyard.text import one_line
 from botyard.tools.builtin.schema import TEXT, takes
-from botyard.tools.builtin.skills import one_line
 from botyard.tools.tool import CallContext, Result, Tool
 
 _BRAVE = "https://api.search.brave.com"
