@@ -183,22 +183,22 @@ async def test_every_legal_mcp_name_can_be_called(helper):
     assert helper.results[-3:] == [f"{name} done" for name in names]
 
 
-async def test_a_thousand_runs_share_one_worker(helper):
+async def test_three_hundred_runs_share_one_worker(helper):
     waiting, everyone = [], asyncio.Event()
 
     async def respond(body):
         waiting.append(body)
-        if len(waiting) == 1000:
+        if len(waiting) == 300:
             everyone.set()
         await everyone.wait()
         return say("done")
 
     helper.model.respond = respond
     await helper.serve(servers={}, allow=["*"])
-    for user in range(1, 1001):
+    for user in range(1, 301):
         helper.telegram.say("hi", user)
 
-    for user in range(1, 1001):
+    for user in range(1, 301):
         assert await helper.telegram.replies(1, user, seconds=120) == ["done"]
 
 

@@ -42,8 +42,12 @@ class Helper:
         return await self.ended(before + 1, chat or user)
 
     async def ended(self, n=1, chat=ANN):
+        seen = None
+
         async def nth():
-            return (await self.facts(RunEnded, chat))[n - 1 : n]
+            nonlocal seen
+            before, seen = seen, await self.session(chat)
+            return seen != before and (await self.facts(RunEnded, chat))[n - 1 : n]
 
         return (await until(nth, what=f"the end of run {n}"))[0]
 
@@ -54,8 +58,11 @@ class Helper:
 
     async def facts(self, kind, chat=ANN):
         session, store = await self.session(chat), await self.yard.store()
-        facts = [fact async for _, fact in store.journal.read(session.id)] if session else []
-        return [fact for fact in facts if isinstance(fact, kind)]
+        return (
+            [f async for _, f in store.journal.read(session.id) if isinstance(f, kind)]
+            if session
+            else []
+        )
 
     async def idle(self, chat=ANN):
         """The chat's session, once no worker has it."""

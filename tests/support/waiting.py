@@ -16,7 +16,7 @@ async def until(condition, seconds=40, what=None):
         if value:
             return value
         assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(0.025)
 
 
 def free_port():

@@ -156,7 +156,7 @@ class RemoteModel(ABC):
         import httpx2
 
         self._tariff.look_up()
-        sdk = importlib.import_module(self.sdk)
+        sdk, local = importlib.import_module(self.sdk), on_loopback(self._url)
         return getattr(sdk, self.client_class)(
             base_url=self._url,
             api_key=self._key or "none",  # given none, the SDK would send its own provider's
@@ -164,7 +164,8 @@ class RemoteModel(ABC):
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=sdk.DefaultAioHttpClient(
                 limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit
-                trust_env=not on_loopback(self._url),
+                trust_env=not local,
+                verify=not (local and self._url.startswith("http:")),  # no TLS: load no roots
                 follow_redirects=False,
             ),
         )

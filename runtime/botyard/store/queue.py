@@ -133,6 +133,5 @@ class Queue:
         )
         session = first.rpartition("-")[0] if first else ""
         since = await execute("HGET", f"by:session:{session}", "queued_at")
-        return Backlog(
-            depth, max(0, time.time() - float(since)) if since else 0, running, len(hosts)
-        )
+        oldest = max(0, time.time() - float(since)) if since else 0
+        return Backlog(depth, oldest, running, len(hosts))
