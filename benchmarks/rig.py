@@ -6,7 +6,8 @@ import os
 import platform
 import tempfile
 import time
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,10 +62,17 @@ class Rig:
         return psutil.Process().children(recursive=True)
 
     def cpu_seconds(self) -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in self.processes)
+        return self._total(lambda process: sum(process.cpu_times()[:4]))
 
     def memory_mb(self) -> float:
-        return sum(process.memory_full_info().pss for process in self.processes) / 1e6
+        return self._total(lambda process: process.memory_full_info().pss) / 1e6
+
+    def _total(self, measure: Callable[[psutil.Process], float]) -> float:
+        total = 0.0
+        for process in self.processes:
+            with suppress(psutil.NoSuchProcess):  # the store forks to rewrite its file
+                total += measure(process)
+        return total
 
     async def turn(self, chat: int, padding: str = "") -> float:
         """Seconds from an update to the whole answer being visible."""

@@ -1,6 +1,8 @@
 import pytest
 
+from botyard.chat import Chat, Person
 from botyard.events import RunStarted
+from botyard.inputs import FixedCall, Message, Task
 from tests.support.crm import crm_server
 from tests.support.helper import ADMIN, ANN, BOB, GROUP
 from tests.support.model import ScriptedModel, call, hang, last_user, say
@@ -120,3 +122,19 @@ async def test_a_skills_narrowing_holds_for_the_other_bot(helper, clerk):
     await helper.ask("go", call("load_skill", name="ask"), HAND_OVER)
 
     assert (await helper.statuses())[-1] == ("crm__add_note", "denied")
+
+
+async def test_a_job_whose_fixed_call_delegates_reports_the_result(helper, clerk, store):
+    await helper.serve(top=DELEGATES)
+    clerk.script(say("All counted.", delay=0.3))
+    task = Task((FixedCall("delegate", {"bot": "clerk", "task": "Count."}),), model="none")
+
+    await store.inbox.accept(
+        Chat("helper", "api", "job"), Message("job", Person("terminal:x"), "", task=task)
+    )
+
+    async def ended():
+        record = await store.journal.run("job")
+        return record and record.state == "done" and record.facts[-1]
+
+    assert "All counted." in (await until(ended)).answer

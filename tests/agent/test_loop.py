@@ -4,7 +4,7 @@ import json
 import pytest
 
 from botyard.agent.state import IllegalFact, State
-from botyard.chat import Person
+from botyard.chat import Chat, Person
 from botyard.events import Call, CallEnded, CallStarted, Replied, RunEnded, RunMoved, RunStarted
 from botyard.inputs import Cancel, Message
 from tests.support.crm import offer, started
@@ -251,3 +251,17 @@ async def test_an_unreadable_journal_is_left_alone_and_the_user_gets_a_way_out(h
         helper.telegram.say(text)
 
     await helper.telegram.sees("echo: again")
+
+
+async def test_a_message_after_a_stop_is_not_gathered_into_the_stopped_album(helper, store):
+    chat, ann = Chat("helper", "telegram", "1001"), Person("telegram:1001")
+    for item in (
+        Message("a", ann, "album", partial=True),
+        Cancel("c", ann),
+        Message("m", ann, "new"),
+    ):
+        await store.inbox.accept(chat, item)
+
+    await helper.serve(servers={})
+
+    assert [(await helper.ended(n)).state for n in (1, 2)] == ["cancelled", "done"]

@@ -149,6 +149,8 @@ def _parts(log: Log, first: int) -> dict[int, Message]:
     """A message and, for as long as each is marked partial, its sender's next."""
     parts: dict[int, Message] = {}
     for number, item in log.lease.inbox.items():
+        if parts and isinstance(item, Cancel) and first in cancelled_by(log, number, item):
+            break
         if isinstance(item, Message) and number >= first:
             if parts and item.person.id != parts[first].person.id:
                 continue

@@ -63,12 +63,13 @@ class Loop:
         return None
 
     async def fail(self, reason: str, notice: str) -> None:
-        """Ends the run at work, or else the next one, without working on it."""
+        """Ends the run at work, or else the next input, without working on it."""
         if self.log.state.run is None and self.log.lease.inbox:
-            if following := self._following():
-                await inputs.begin(self.log, self._workshop, following, read_files=False)
+            first = min(self.log.lease.inbox)
+            if first == self._following():
+                await inputs.begin(self.log, self._workshop, first, read_files=False)
             else:
-                await self.log.record([], taken=[min(self.log.lease.inbox)])
+                await self.log.record([], taken=[first])
         await self._abort("failed", reason, notice)
 
     async def turn_away(self) -> None:

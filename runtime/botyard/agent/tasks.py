@@ -6,8 +6,9 @@ from typing import Any
 from botyard.agent.ending import end_run
 from botyard.agent.scene import Scene, Workshop
 from botyard.chat import derive_id
-from botyard.events import Call, Replied
+from botyard.events import Call, Heard, Replied, RunMoved
 from botyard.inputs import FixedCall
+from botyard.tools.builtin.delegation import DELEGATE
 
 
 def fixed_step(run: str, step: int, call: FixedCall) -> Replied:
@@ -18,6 +19,9 @@ def fixed_step(run: str, step: int, call: FixedCall) -> Replied:
 async def advance_task(scene: Scene, workshop: Workshop) -> bool:
     """Takes the run's next step that needs no model. False when it is the model's turn."""
     run, task = scene.run, scene.run.start.task
+    if run.delegated and not run.replies:
+        await scene.log.record([RunMoved(run=run.id, state="waiting")])
+        return True
     if run.start.approved:  # a receipt tells of a write, but what was read needs the model
         was_read = run.ended[0].status == "done" and not run.ended[0].write
         if was_read and scene.admitted and not (run.scheduled or run.lineage.sessions):
@@ -39,7 +43,10 @@ async def advance_task(scene: Scene, workshop: Workshop) -> bool:
         await scene.log.record([fixed_step(run.id, done, fixed[done])])
     elif task.model == "none":
         results = run.ended[1:] if task.gate and task.calls else run.ended
-        await end_run(scene, workshop, "done", answer="\n\n".join(call.text for call in results))
+        heard = (entry.fact for entry in scene.log.state.entries if isinstance(entry.fact, Heard))
+        texts = [call.text for call in results if call.tool != DELEGATE]
+        texts += (fact.message.text for fact in heard if fact.message.receipt)
+        await end_run(scene, workshop, "done", answer="\n\n".join(texts))
     else:
         return False
     return True
