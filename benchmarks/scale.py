@@ -81,7 +81,7 @@ def _equip(bench: Rig, tools: int, skills: int) -> None:
 
 
 async def length() -> None:
-    """Questions of 3,000 characters, so that 200 turns span several summaries."""
+    """Questions of 1,900 characters, so that 200 turns span two summaries."""
     async with rig() as bench:
         bench.model.respond = lambda body: bench.answer(body) if "tools" in body else say("Summary")
         bench.define()
@@ -91,7 +91,7 @@ async def length() -> None:
             for measured in (False, True):
                 cpu = bench.cpu_seconds()
                 for _ in range(200 if measured else (start - messages) // 2):
-                    await bench.turn(1, padding=" word" * 600)
+                    await bench.turn(1, padding=" word" * 380)
                     messages += 2
             cpu_ms = (bench.cpu_seconds() - cpu) * 1000 / 200
             print(f"The 200 turns after message {start:,}: {cpu_ms:.1f} ms of CPU a turn")
