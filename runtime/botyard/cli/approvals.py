@@ -11,6 +11,7 @@ from botyard.cli.common import (
     HERE,
     JsonOption,
     ProjectOption,
+    list_unless_told,
     print_listing,
     printable,
     timestamp,
@@ -31,10 +32,7 @@ IdArgument = Annotated[str, typer.Argument(metavar="ID", help="As `botyard appro
 def _bare(
     context: typer.Context, as_json: JsonOption = False, project: ProjectOption = HERE
 ) -> None:
-    if context.invoked_subcommand is None:
-        list_(as_json, project)
-    else:  # the options may stand before the subcommand too
-        context.default_map = {context.invoked_subcommand: {"as_json": as_json, "project": project}}
+    list_unless_told(context, list_, as_json=as_json, project=project)
 
 
 @app.command("list")

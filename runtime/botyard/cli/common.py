@@ -48,6 +48,14 @@ def with_store(folder: Path, work: Callable[[Project, Store], Awaitable[T]]) -> 
     return run_async(opened())
 
 
+def list_unless_told(context: typer.Context, listing: Callable[..., None], **options: Any) -> None:
+    """A group without a subcommand lists. Options that stand before a subcommand hold for it."""
+    if context.invoked_subcommand is None:
+        listing(**options)
+    else:
+        context.default_map = {context.invoked_subcommand: options}
+
+
 def timestamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
 

@@ -8,7 +8,15 @@ import typer
 
 from botyard.bots.project import Project
 from botyard.bots.settings import BUILT_IN_ROLES
-from botyard.cli.common import HERE, JsonOption, ProjectOption, print_listing, timestamp, with_store
+from botyard.cli.common import (
+    HERE,
+    JsonOption,
+    ProjectOption,
+    list_unless_told,
+    print_listing,
+    timestamp,
+    with_store,
+)
 from botyard.errors import BotyardError, did_you_mean
 from botyard.store.keys import Keys, Logins
 from botyard.store.store import Store
@@ -22,10 +30,7 @@ Name = Annotated[str, typer.Argument(help="The audit shows the key as api:NAME."
 def _default(
     context: typer.Context, project: ProjectOption = HERE, json: JsonOption = False
 ) -> None:
-    if context.invoked_subcommand is None:
-        list_keys(project, json)
-    else:  # options given before the subcommand hold for it
-        context.default_map = {context.invoked_subcommand: {"project": project, "json": json}}
+    list_unless_told(context, list_keys, project=project, json=json)
 
 
 @app.command("list")

@@ -11,6 +11,7 @@ from botyard.cli.common import (
     HERE,
     JsonOption,
     ProjectOption,
+    list_unless_told,
     print_listing,
     printable,
     timestamp,
@@ -32,11 +33,7 @@ def _default(
     as_json: JsonOption = False,
     folder: ProjectOption = HERE,
 ) -> None:
-    if context.invoked_subcommand is None:
-        list_people(bot, as_json, folder)
-    else:
-        given = {"bot": bot, "as_json": as_json, "folder": folder}
-        context.default_map = {context.invoked_subcommand: given}
+    list_unless_told(context, list_people, bot=bot, as_json=as_json, folder=folder)
 
 
 @app.command("list")

@@ -11,6 +11,7 @@ from botyard.cli.common import (
     HERE,
     JsonOption,
     ProjectOption,
+    list_unless_told,
     print_listing,
     printable,
     timestamp,
@@ -31,10 +32,7 @@ AllOption = Annotated[bool, typer.Option("--all", help="Every undelivered messag
 def _default(
     context: typer.Context, as_json: JsonOption = False, folder: ProjectOption = HERE
 ) -> None:
-    if context.invoked_subcommand is None:
-        list_messages(as_json, folder)
-    else:
-        context.default_map = {context.invoked_subcommand: {"as_json": as_json, "folder": folder}}
+    list_unless_told(context, list_messages, as_json=as_json, folder=folder)
 
 
 @app.command("list")
