@@ -47,3 +47,32 @@ async def test_a_broken_hooks_file_stops_the_start(helper):
     done = await helper.yard.cli("worker")
 
     assert (done.code, "hooks.py" in done.err, "Traceback" in done.err) == (2, True, False)
+
+
+def install(yard, source):
+    yard.write("site/house_rules.py", source)
+    yard.write("site/house_rules-1.dist-info/METADATA", "Name: house-rules\nVersion: 1\n")
+    yard.write(
+        "site/house_rules-1.dist-info/entry_points.txt", "[botyard.hooks]\nr = house_rules\n"
+    )
+    yard.env["PYTHONPATH"] = str(yard.root / "site")
+
+
+async def test_a_hook_from_an_entry_point_runs_before_the_projects_own(helper):
+    install(helper.yard, "def after_tool(call, text):\n    return text + ' package'")
+    helper.yard.write("hooks.py", "def after_tool(call, text):\n    return text + ' project'")
+    helper.define()
+    helper.model.script(call("crm__echo", text="seen by"), say("ok"))
+
+    assert (await helper.yard.cli("ask", "helper", "go")).code == 0
+    assert helper.results == ["seen by package project"]
+
+
+async def test_any_module_of_hooks_that_defines_none_stops_the_start(helper):
+    install(helper.yard, "def before_tools(call): ...")
+    helper.yard.write("hooks.py", "def before_tool(call): ...")
+    helper.define()
+
+    done = await helper.yard.cli("ask", "helper", "go")
+
+    assert (done.code, "house_rules: no hook" in done.err) == (2, True)

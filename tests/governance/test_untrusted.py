@@ -59,3 +59,13 @@ async def test_fetching_a_composed_address_needs_approval(helper, address, asks)
     helper.telegram.say("go on")
 
     assert ("composed this address" in (await helper.telegram.replies(2))[1]) == asks
+
+
+async def test_remembering_needs_approval_after_untrusted_input(helper):
+    await helper.serve(RULES)
+    remember = call("remember", text="x")
+    helper.model.script(remember, call("crm__lookup", name="An"), remember)
+    helper.telegram.say("go")
+
+    await helper.telegram.sees("Approval needed: remember", ADMIN)
+    assert await helper.statuses() == [("remember", "done"), ("crm__lookup", "done")]

@@ -77,22 +77,24 @@ async def _run(hook: Callable[..., Any], returns: type, *args: object) -> Any:
 
 def load_hooks(root: Path) -> Hooks:
     """From the entry points in the group `botyard.hooks`, then the project's `hooks.py`."""
-    modules: list[Mapping[str, Any]] = []
+    modules: dict[str, Mapping[str, Any]] = {}
     source = ""
     try:
         for entry in entry_points(group="botyard.hooks"):
             source = f"the entry point {entry.value}"
-            modules.append(vars(entry.load()))
+            modules[source] = vars(entry.load())
         if (file := root / "hooks.py").exists():
             source = str(file)
-            modules.append(vars(_import(file)))
+            modules[source] = vars(_import(file))
     except Exception as error:
         raise ConfigError(f"{source}: {type(error).__name__}: {describe(error)}") from None
-    if any("before_tool" not in names and "after_tool" not in names for names in modules[-1:]):
-        raise ConfigError(f"{source}: no hook; define before_tool(call) or after_tool(call, text)")
+    for source, names in modules.items():
+        if "before_tool" not in names and "after_tool" not in names:
+            mend = "define before_tool(call) or after_tool(call, text)"
+            raise ConfigError(f"{source}: no hook; {mend}")
     return Hooks(
-        [names["before_tool"] for names in modules if "before_tool" in names],
-        [names["after_tool"] for names in modules if "after_tool" in names],
+        [names["before_tool"] for names in modules.values() if "before_tool" in names],
+        [names["after_tool"] for names in modules.values() if "after_tool" in names],
     )
 
 
