@@ -61,7 +61,7 @@ async def test_on_a_terminal_it_asks_and_does_not_echo_the_token(yard):
         await tty.answer("name", "")
         await tty.answer("Where will it chat", "telegram")
         await tty.answer("user id", "1001")
-        await tty.answer("token", TOKEN)
+        await tty.answer_hidden("token", TOKEN)
         assert await tty.exited() == 0
     assert TOKEN not in tty.screen
     telegram = load_project(yard.root, {}).bot("assistant").channels["telegram"]

@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+import termios
 
 from tests.support.waiting import until
 from tests.support.yard import BOTYARD
@@ -53,6 +54,12 @@ class Tty:
 
     async def answer(self, question, line):
         await self.shows(question)
+        self.type(line + "\n")
+
+    async def answer_hidden(self, question, line):
+        """The question shows a moment before echo goes off, and that drops what was typed."""
+        await self.shows(question)
+        await until(lambda: not termios.tcgetattr(self.theirs)[3] & termios.ECHO, what="no echo")
         self.type(line + "\n")
 
     async def exited(self):
