@@ -1,7 +1,7 @@
 import json
 
 from botyard.facts import RunStarted
-from tests.support.model import call, say, tool_names
+from tests.support.model import call, calls, say, tool_names
 
 
 def skill(helper, name="refunds", body="Ask for the order first.", front=""):
@@ -83,3 +83,30 @@ async def test_hundreds_of_skills_are_searched_and_not_listed(helper):
 
     assert len(helper.model.requests[0]["messages"][0]["content"]) < 1000
     assert all("invoices: Handles invoices." in result for result in helper.results)
+
+
+async def test_a_tool_that_is_taken_for_a_skill_is_named_as_one_and_made_ready(helper):
+    skill(helper)
+    await helper.serve('[tools]\ndeny = ["crm__refund"]')
+    names = ("crm__lookup", "crm", "crm__refund")
+
+    await helper.ask("go", calls(*[("load_skill", {"name": name}) for name in names]), say("ok"))
+
+    tool, category, denied = (result.partition("\n")[0] for result in helper.results)
+    assert tool == '"crm__lookup" is a tool, not a skill. It is ready: call crm__lookup directly.'
+    assert category.endswith('not a skill. Load them with discover_tools(category="crm").')
+    assert denied.startswith('No skill is named "crm__refund"')
+    before, after = ([n for n in tool_names(body) if "crm" in n] for body in helper.model.requests)
+    assert (before, after) == ([], ["crm__lookup"])
+
+
+async def test_a_skill_that_is_taken_for_a_tool_is_named_as_one(helper):
+    skill(helper)
+    skill(helper, "deploy", front="disable-model-invocation: true")
+    await helper.serve(servers={})
+
+    await helper.ask("go", calls(("refunds", {}), ("deploy", {})), say("ok"))
+
+    known, manual = helper.results
+    assert known == '"refunds" is a skill, not a tool. Read it with load_skill(name="refunds").'
+    assert manual.startswith('No tool is named "deploy"')

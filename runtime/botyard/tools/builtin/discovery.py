@@ -84,6 +84,8 @@ def no_such_tool(name: str, view: View) -> str:
     """Returns the same refusal for a tool that is denied as for one that does not exist."""
     if server := view.unavailable_server_of(name):
         return unavailable([server], view)
+    if (skill := view.skills.get(name)) and not skill.manual and "load_skill" in view.tools:
+        return f'"{name}" is a skill, not a tool. Read it with load_skill(name="{name}").'
     hint = did_you_mean(name[:200], (tool.wire_name for tool in view.tools.values()))
     return f'No tool is named "{name[:200]}"{hint or "."}'
 

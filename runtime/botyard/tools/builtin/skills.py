@@ -10,7 +10,16 @@ from botyard.bots.skills import read_skill_file, skill_files, with_path
 from botyard.errors import did_you_mean
 from botyard.text import one_line
 from botyard.tools.policy import matches
-from botyard.tools.tool import TEXT, CallContext, PersonalData, Result, Tool, View, object_schema
+from botyard.tools.tool import (
+    DISCOVER,
+    TEXT,
+    CallContext,
+    PersonalData,
+    Result,
+    Tool,
+    View,
+    object_schema,
+)
 
 _LISTED_FILES = 50
 
@@ -38,6 +47,8 @@ async def _load(args: dict[str, Any], context: CallContext) -> Result:
         if not skill.manual or context.fixed or skill.name in context.skills
     }
     if (skill := known.get(name)) is None:
+        if refusal := await _mistaken_for_skill(name, context):
+            return refusal
         missing = f'No skill is named "{name}"{did_you_mean(name, known) or "."}'
         return Result("\n".join([missing, *await matching_skills(name, view)]), error=True)
     if args.get("file") not in (None, "", "SKILL.md"):
@@ -57,6 +68,22 @@ async def _load(args: dict[str, Any], context: CallContext) -> Result:
             listing += " There is no shell here, so its scripts and commands cannot be run."
     loaded = view.to_load(named[: view.room], context.loaded)
     return Result(f'Loaded the skill "{name}".{listing}', skill=name, loaded=loaded)
+
+
+async def _mistaken_for_skill(name: str, context: CallContext) -> Result | None:
+    """Returns the refusal for the name of a tool, or of a category, that the run may see."""
+    view = context.view
+    if tool := view.find(name):
+        text = f'"{name}" is a tool, not a skill. It is ready: call {tool.wire_name} directly.'
+        return Result(text, error=True, loaded=view.to_load([tool], context.loaded))
+    if members := [tool for tool in view.tools.values() if tool.group == name]:
+        if DISCOVER in view.base and any(tool.name not in view.base for tool in members):
+            mend = f'Load them with {DISCOVER}(category="{name}").'
+        else:
+            mend = f"Call one directly, such as {members[0].wire_name}."
+        text = f'"{name}" is a category of tools, not a skill. {mend}'
+        return Result("\n".join([text, *await matching_skills(name, view)]), error=True)
+    return None
 
 
 def skill_text(skill: Skill, view: View) -> str:
