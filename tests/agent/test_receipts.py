@@ -1,4 +1,6 @@
-from tests.support.model import call, say
+import pytest
+
+from tests.support.model import call, calls, say
 
 FIELDS = "bot session run user tool args status result_bytes duration_ms policy_version approver"
 
@@ -24,6 +26,32 @@ async def test_a_real_refund_gives_exactly_one_of_each(helper):
     (line,) = (await helper.yard.cli("audit", "--json")).lines
     assert set(FIELDS.split()) <= line.keys()
     assert (line["bot"], line["args"]) == ("helper", {"order": "7", "amount": 5})
+
+
+RIGHT, WRONG = ("crm__refund", {"order": "7", "amount": 5}), ("crm__refund", {"order": "7"})
+DONE, FAILED = "✓ crm__refund: done", "✗ crm__refund: failed"
+
+
+@pytest.mark.parametrize(
+    ("steps", "lines"),
+    [
+        ([[WRONG], [("crm__refund", "{not JSON")], [RIGHT]], [DONE]),
+        ([[WRONG], [WRONG]], [f"{FAILED} (×2)"]),
+        ([[WRONG, RIGHT]], [FAILED, DONE]),
+        ([[WRONG, WRONG], [RIGHT]], [FAILED, DONE]),
+        ([[RIGHT], [WRONG]], [DONE, FAILED]),
+        ([[WRONG], [("crm__lookup", {"name": "An"})]], [FAILED]),
+        ([[("run_code", {"code": 'crm__refund(order="7")'})], [RIGHT]], [DONE]),
+    ],
+    ids=["mended", "never", "same step", "one of two", "before", "other tool", "script"],
+)
+async def test_a_malformed_call_leaves_the_receipt_once_it_is_made_rightly(helper, steps, lines):
+    await helper.serve('[tools]\nauto = ["crm__refund"]')
+
+    ended = await helper.ask("refund me", *(calls(*step) for step in steps), say("Sent."))
+
+    assert ended.receipt.splitlines() == ["Receipt", *lines]
+    assert ("crm__refund", "failed") in await helper.statuses()
 
 
 async def test_the_policy_version_follows_the_rules_and_nothing_else(helper):

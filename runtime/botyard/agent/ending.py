@@ -35,7 +35,7 @@ async def end_run(
         reason=end.reason,
         answer=end.answer,
         notice=step.bot.secrets.scrub(end.notice),
-        receipt=receipt_text(run.ended, [one.receipt.text for one in run.results if one.receipt]),
+        receipt=receipt_text(run),
         untrusted=step.untrusted,
     )
     cancels = [

@@ -4,13 +4,14 @@ Receipts and requests are worded here from the journal, and never by a model.
 """
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from botyard import clock
 from botyard.agent.origin import FromBackground
+from botyard.agent.run_state import Run
 from botyard.agent.writer import SessionWriter
 from botyard.bots.bot import Bot
 from botyard.facts import Approval, CallEnded, CallStatus, UserMessageAdded
@@ -28,6 +29,7 @@ from botyard.messages import (
 from botyard.store.redis.inbox import Inbox
 from botyard.store.redis.ops import Op
 from botyard.store.redis.outbox import post_op
+from botyard.tools.arguments import was_malformed
 from botyard.tools.builtin.handover import HAND_OVER
 from botyard.tools.policy import may_approve
 
@@ -165,12 +167,16 @@ def approval_text(approval: Approval) -> str:
     )
 
 
-def receipt_text(calls: Sequence[CallEnded], delegated: Sequence[str]) -> str:
-    """Lists the writes and proposals among `calls` and in the `delegated` receipts, if any.
+def receipt_text(run: Run) -> str:
+    """Lists the writes and proposals of a run and of the work that it delegated, if any.
 
     A saved note, a hand-over and a write that has told the chat itself get no receipt of their own.
     """
-    tried = (call for call in calls if not call.repeat)
+    calls, delegated = run.ended, [one.receipt.text for one in run.results if one.receipt]
+    if not (calls or delegated):
+        return ""
+    mended = _mended(run)
+    tried = (call for call in calls if not (call.repeat or call.call in mended))
     listed = [call for call in tried if call.write or call.proposal or call.status == "proposed"]
     if not any(delegated) and all(map(_goes_without_saying, listed)):
         return ""
@@ -180,6 +186,27 @@ def receipt_text(calls: Sequence[CallEnded], delegated: Sequence[str]) -> str:
     lines = [line if count == 1 else f"{line} (×{count})" for line, count in counts.items()]
     lines += (line for receipt in delegated for line in receipt.splitlines()[1:])
     return "\n".join(["Receipt", *lines])
+
+
+def _mended(run: Run) -> set[str]:
+    """Returns the ids of the malformed writes that the model went on to make rightly.
+
+    A call of the same tool in a later step is the next try of one such write. A call of the same
+    step is not, since the model had not yet been told of the fault.
+    """
+    mended: set[str] = set()
+    unmended: defaultdict[str, list[list[str]]] = defaultdict(list)  # Each write has its tries.
+    for step in run.steps:
+        still_wrong = []
+        for call in (*step.scripted, *step.results.values()):
+            tries = unmended[call.tool].pop() if unmended[call.tool] else []
+            if was_malformed(call) and not call.approver:
+                still_wrong.append((call.tool, [*tries, call.call]))
+            else:
+                mended.update(tries)
+        for tool, tries in still_wrong:
+            unmended[tool].append(tries)
+    return mended
 
 
 def _goes_without_saying(call: CallEnded) -> bool:

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from pydantic_core import from_json
 
 from botyard.bots.bot import Bot
+from botyard.facts import CallEnded
 from botyard.threads import MOST_LEFT_RUNNING, call_function
 from botyard.tools.corrections import Ambiguous, correct
 from botyard.tools.examples import example
@@ -23,12 +24,13 @@ log = logging.getLogger(__name__)
 MAX_DEPTH = 64
 """The deepest nesting that a schema or a call's arguments may have."""
 VALIDATOR_SECONDS = 10
+_INVALID = "invalid arguments; nothing was run"
 _hung_checks: WeakKeyDictionary[Tool, set[Future[Any]]] = WeakKeyDictionary()
 
 
 class BadArguments(Exception):
     def __init__(self, *problems: dict[str, Any]) -> None:
-        self._feedback = {"error": "invalid arguments; nothing was run", "problems": problems}
+        self._feedback = {"error": _INVALID, "problems": problems}
         self._fields = [str(problem.get("field")).partition(".")[0] for problem in problems]
         super().__init__(json.dumps(self._feedback, ensure_ascii=False))
 
@@ -38,6 +40,11 @@ class BadArguments(Exception):
         if shape is None:
             return str(self)
         return json.dumps({**self._feedback, "example": shape}, ensure_ascii=False)
+
+
+def was_malformed(call: CallEnded) -> bool:
+    """Returns whether `BadArguments` ended a call. Unlike a tool's own error, it has no size."""
+    return not call.result_bytes and call.text.startswith(f'{{"error": "{_INVALID}"')
 
 
 def parse(arguments: str) -> dict[str, Any]:
