@@ -274,3 +274,18 @@ async def test_a_message_after_a_stop_is_not_gathered_into_the_stopped_album(hel
     await helper.serve(servers={})
 
     assert [(await helper.ended(n)).state for n in (1, 2)] == ["cancelled", "done"]
+
+
+@pytest.mark.slow
+async def test_the_model_is_told_of_each_steps_calls_past_the_limit(helper):
+    await helper.serve()
+    echoes = [("crm__echo", {"text": str(n)}) for n in range(387)]
+    steps = calls(*echoes[:128]), calls(*echoes[128:258]), calls(*echoes[258:])
+
+    assert (await helper.ask("go", *steps, say("Done."))).state == "done"
+
+    results = helper.results
+    assert len(results) == len(started(helper.crm)) == 3 * 128
+    told = {n: text for n, text in enumerate(results, 1) if "NOT run" in text}
+    assert list(told) == [256, 384]
+    assert "130 calls" in told[256] and "The other 2 were NOT run" in told[256]

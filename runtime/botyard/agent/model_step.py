@@ -38,6 +38,10 @@ from botyard.tools.schema_check import fitting_json
 
 _SUM_UP_SECONDS = 30
 _MOST_CALLS = 128
+_DROPPED = (
+    "You asked for {asked} calls at once, and a step takes {most}. Only those above were made. "
+    "The other {left} were NOT run: make them now, or tell the user that they were not made."
+)
 _UNMADE = "The model wrote a tool call as text, which was not run."
 _NO_MARKUP = (
     "Your last reply held tool markup as text, so it was not run and not shown. {mend} "
@@ -83,7 +87,7 @@ class ModelStep:
             ending = EndRun("failed", "model", no_room_notice(priced))
             await end_run(step, ending, reply, [priced.settle_op])
         elif reply.calls:
-            await self._step.record([reply], [priced.settle_op])
+            await self._step.record([reply, *self._dropped(priced.reply)], [priced.settle_op])
         else:
             await self._answer(reply, priced, notice, self._is_silence(cleaned.text))
 
@@ -98,6 +102,12 @@ class ModelStep:
         if self._move.output_schema and "schema" not in run.topics:
             text = f"Answer with JSON alone, fitting: {json.dumps(self._move.output_schema)}"
             yield RuntimeNote(run=run.id, topic="schema", text=text)
+
+    def _dropped(self, reply: Reply) -> Iterator[RuntimeNote]:
+        """Yields a note on the calls past the limit. The model reads it after the results."""
+        if (asked := len(reply.calls)) > _MOST_CALLS:
+            text = _DROPPED.format(asked=asked, most=_MOST_CALLS, left=asked - _MOST_CALLS)
+            yield RuntimeNote(run=self._run.id, topic=f"dropped:{len(self._run.steps)}", text=text)
 
     async def _ask(self) -> PricedReply:
         step, run, refusals = self._step, self._run, 0
