@@ -172,7 +172,7 @@ CASES = {
     "a failed call stops the rest": (
         [started(plan=GATED), *fixed(0, LOOK, status="failed", text="no")],
         [],
-        EndRun("failed", "call", "The call of tool ended as failed: no"),
+        EndRun("failed", "call", "tool: no"),
     ),
     "a fixed call that delegates is waited for": (
         [started(plan=JobPlan((SEND,), "none")), *fixed(0, SEND, delegated=True)],

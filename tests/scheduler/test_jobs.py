@@ -47,6 +47,15 @@ async def test_a_failing_call_fails_the_slot(rig):
     assert rig.telegram.texts() == []
 
 
+async def test_the_alert_of_a_failed_call_says_once_that_it_failed(rig):
+    slow = 'calls = [{ tool = "crm__slow_read", args = { seconds = 5 } }]'
+    await rig.start(JOB + slow, "[tools]\ntimeout = 0.1", crm=True)
+    await rig.slot()
+    (alert,) = await rig.alerts()
+    assert "): crm__slow_read: no answer came within 0.1 seconds. See" in alert
+    assert alert.count("failed") == 1
+
+
 async def test_fixed_calls_feed_one_step_whose_output_must_fit_the_schema(rig):
     schema = 'output_schema = { type = "object", required = ["tier"] }'
     await rig.start(AGENT + LOOKUP + schema, crm=True)
@@ -127,7 +136,8 @@ async def test_a_job_that_passes_its_own_limits_is_stopped_with_an_alert(rig):
     await rig.slot()
     assert await rig.outcomes(2) == ["stopped", "stopped"]
     assert 2 <= len(rig.model.requests) <= 3
-    assert sum("was stopped" in alert for alert in await rig.alerts()) == 2
+    stops = [alert for alert in await rig.alerts() if "was stopped" in alert]
+    assert [alert.lower().count("stopped") for alert in stops] == [1, 1]
 
 
 async def test_a_reply_to_a_report_finds_it_in_the_history(rig):

@@ -1,7 +1,10 @@
 """The course of a scheduled run: its gate, then its fixed calls, then the model if it has one."""
 
+import re
+
 from botyard.agent.moves import AddCall, AskModel, EndRun, Move
 from botyard.agent.run_state import Run
+from botyard.facts import CallEnded
 from botyard.messages import JobPlan, derive_id
 
 
@@ -18,8 +21,7 @@ def plan_job(plan: JobPlan, run: Run) -> Move:
     if last and last.status == "proposed":
         return EndRun("done", "proposed", f"{last.tool} awaits approval.")
     if last and last.status != "done":
-        notice = f"The call of {last.tool} ended as {last.status}: {last.text[:500]}"
-        return EndRun("failed", "call", notice)
+        return EndRun("failed", "call", f"{last.tool}: {_cause(last)}")
     if last and plan.gate and len(ended) == 1 and _is_unchanged(last.text, plan.gate_seen):
         return EndRun("done", "unchanged")
     if len(run.steps) < len(fixed):
@@ -30,6 +32,12 @@ def plan_job(plan: JobPlan, run: Run) -> Move:
     texts = [call.text for call in results if not call.delegated]
     texts += (result.text.removeprefix("[runtime] ") for result in run.results)
     return EndRun("done", answer="\n\n".join(texts))
+
+
+def _cause(call: CallEnded) -> str:
+    """Whatever shows the notice has said that the run failed, so this says only why."""
+    cause = re.sub(r"^The call failed[:.]", "", call.text)
+    return cause.strip()[:500] or "it gave no reason"
 
 
 def _is_unchanged(result: str, seen: str) -> bool:

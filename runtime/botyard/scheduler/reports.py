@@ -47,7 +47,7 @@ def record_outcome(change: JobUpdate, slot: Slot, record: RunRecord, ended: RunE
         state.next = None
         change.close(slot, "skipped", "its person is no longer a member, so it is cancelled")
     elif ended.state != "done":
-        why = ended.notice or ended.reason or ended.state
+        why = ended.notice.removeprefix("Stopped: ") or ended.reason or ended.state
         change.close(slot, "failed" if ended.state == "failed" else "stopped", why)
     elif job is None:
         change.close(slot, "done", "the job was removed, so nothing was sent")
