@@ -11,6 +11,7 @@ from botyard import Runtime
 from botyard.agent import model_call
 from botyard.agent.provider_gate import ProviderGate
 from botyard.facts import RunMoved, RunStarted
+from botyard.gateway import failing
 from botyard.store.redis import keys
 from botyard.store.redis.providers import Admitted
 from botyard.tools import toolbox
@@ -34,6 +35,21 @@ class Provider:
     def _respond(self, body):
         self.times.append(time.monotonic())
         return self._echo(body) if self.up else fail(503)
+
+
+@pytest.mark.slow
+async def test_health_counts_a_wait_from_its_own_start(helper, store, monkeypatch):
+    Provider(helper.model)
+    await helper.serve(NO_RETRY)
+    helper.model.script(call("crm__slow_read", seconds=1))
+    helper.telegram.say("hi")
+    await helper.telegram.sees(DELAYED)
+    began = (await helper.facts(RunMoved))[-1].at
+    monkeypatch.setattr(failing, "clock", SimpleNamespace(now=lambda: began + 30))
+
+    trouble, _ = await failing.of_runs(store, "helper")
+
+    assert trouble == "the model is not available; a run has waited 30 s"
 
 
 async def test_a_chat_is_told_once_and_answered_when_the_model_is_back(helper, command, store):

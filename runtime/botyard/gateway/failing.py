@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from botyard import clock
-from botyard.facts import RunEnded
+from botyard.facts import RunEnded, RunMoved
 from botyard.redaction import mask
 from botyard.store.history.database import DatabaseDown
 from botyard.store.redis.failures import streak_of
@@ -36,7 +36,8 @@ async def of_runs(store: Store, bot: str) -> tuple[str, str]:
     runs = (streak.waiting, streak.over_budget, streak.failed)
     waiting, stopped, failed = await asyncio.gather(*(_read(store, run) for run in runs))
     if waiting and waiting.waits_for == "model":
-        seconds = clock.now() - waiting.facts[0].at
+        since = next(fact.at for fact in reversed(waiting.facts) if isinstance(fact, RunMoved))
+        seconds = clock.now() - since
         return f"the model is not available; a run has waited {seconds:.0f} s", waiting.id
     if stopped and datetime.fromtimestamp(stopped.facts[-1].at, UTC).date() == today():
         return "the bot's daily budget stops runs; it starts anew at 00:00 UTC", stopped.id
