@@ -1,8 +1,8 @@
 """Measures the search of knowledge: its recall, and its speed with 10,000 documents.
 
 DATA is a folder with desk-passages.jsonl, lines of {"id", "text"}, and desk-questions.jsonl, lines
-of {"question", "passages", "split"}. They come from MTRAG-UN, github.com/IBM/mt-rag-benchmark
-(Apache-2.0). Tune on the dev split; the test split is for reporting.
+of {"question", "earlier", "passages", "split"}. They come from MTRAG-UN (Apache-2.0), at
+github.com/IBM/mt-rag-benchmark. Tune on the dev split; the test split is for reporting.
 """
 
 import argparse
@@ -43,8 +43,19 @@ def spread(seconds):
     return "median {:.1f} ms, p99 {:.1f} ms, longest {:.1f} ms".format(*figures)
 
 
-async def search(shelf, query, reranker):
-    found = await shelf.search(query, shelf.indexers, RERANKED)
+def conversations(questions):
+    """Returns what is said before each question, the latest first, in each of three cases."""
+    own = [question["earlier"][::-1] for question in questions]
+    half = len(own) // 2
+    return {
+        "alone": [()] * len(own),
+        "in its conversation": own,
+        "after a change of subject": own[half:] + own[:half],
+    }
+
+
+async def search(shelf, query, earlier, reranker):
+    found = await shelf.search(query, shelf.indexers, RERANKED, earlier)
     assert not found.notices, found.notices
     if reranker:
         return sorted(found.hits, key=lambda hit: -reranker.score(query, hit.text))
@@ -61,22 +72,24 @@ async def recall(passages, questions, methods):
         for path, passage in zip(ids, passages, strict=True):
             (folder / "knowledge" / path).write_text(passage["text"], "utf-8")
         for method in methods:
-            shelf, ranks, times = library(folder, folder, method), [], []
-            reranker = (
-                resolve_name("benchmarks.reranker:Reranker")() if method == "rerank" else None
-            )
+            shelf, cases, reranker = library(folder, folder, method), conversations(questions), None
+            if method == "rerank":  # It reads only the question.
+                reranker = resolve_name("benchmarks.reranker:Reranker")()
+                cases = {"alone": cases["alone"]}
             began = time.process_time()
             await shelf.update()
             indexing = time.process_time() - began
-            for question in questions:
-                began = time.process_time()
-                hits = await search(shelf, question["question"], reranker)
-                times.append(time.process_time() - began)
-                ranks.append([ids[hit.place.path] in question["passages"] for hit in hits])
-            at = {k: sum(any(rank[:k]) for rank in ranks) for k in (1, 5)}
-            shares = ", ".join(f"at {k} {n / len(ranks):.3f} ({n})" for k, n in at.items())
-            print(f"{method}: of {len(ranks)} questions, recall {shares}")
-            print(f"  CPU: {indexing:.1f} s to embed; a search: {spread(times)}")
+            print(f"{method}: {len(questions)} questions, {indexing:.1f} s of CPU to index")
+            for case, said in cases.items():
+                ranks, times = [], []
+                for question, earlier in zip(questions, said, strict=True):
+                    began = time.process_time()
+                    hits = await search(shelf, question["question"], earlier, reranker)
+                    times.append(time.process_time() - began)
+                    ranks.append([ids[hit.place.path] in question["passages"] for hit in hits])
+                at = {k: sum(any(rank[:k]) for rank in ranks) for k in (1, 5)}
+                shares = ", ".join(f"at {k} {n / len(ranks):.3f} ({n})" for k, n in at.items())
+                print(f"  {case}: recall {shares}; CPU a search: {spread(times)}")
 
 
 def write_documents(folder, passages, count):
@@ -137,7 +150,7 @@ async def speed(passages, questions, count):
         times, cpu_times = [], []
         for question in questions:
             cpu, began = time.process_time(), time.perf_counter()
-            await shelf.search(question["question"], shelf.indexers, 6)
+            await shelf.search(question["question"], shelf.indexers, 6, question["earlier"][::-1])
             times.append(time.perf_counter() - began)
             cpu_times.append(time.process_time() - cpu)
         print(f"a search  {spread(times)}\n  CPU: {spread(cpu_times)}")

@@ -85,6 +85,25 @@ async def test_a_bot_that_gets_documents_searches_them_and_follows_edits(helper,
     await until(scripted, seconds=20)
 
 
+async def test_a_follow_up_is_searched_in_the_light_of_what_its_asker_wrote_before(helper, use):
+    for thing in ("passport", "permit", "visa"):
+        helper.yard.write(f"bots/helper/knowledge/{thing}.md", f"Renew a {thing} by post.")
+    helper.yard.write("bots/helper/knowledge/photos.md", "A visa needs two photos.")
+    await helper.serve(WORDS, servers={})
+
+    async def found(query, user):
+        ended = await use("search_knowledge", user=user, chat=GROUP, query=query)
+        return [source.path for source in ended.sources]
+
+    await helper.ask("What is a visa?", say("A stamp."), chat=GROUP)
+    await helper.ask("What is a permit?", say("A card."), user=ADMIN, chat=GROUP)
+    renewals = await found("How do I renew it?", ANN)
+    assert (renewals[0], len(renewals)) == ("visa.md", 3)
+    assert (await found("How do I renew it?", ADMIN))[0] == "permit.md"
+    assert (await found("renew a passport", ANN))[0] == "passport.md"
+    assert await found("narwhal", ADMIN) == []
+
+
 async def test_a_restricted_passage_goes_only_where_its_readers_are(helper, use):
     stock(helper)
     targets = {"admin": ADMIN, "ann": ANN, "group": GROUP, "staff": STAFF_ROOM}

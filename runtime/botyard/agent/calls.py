@@ -143,6 +143,7 @@ def _dispatch(
         delegation=replace(delegation, within=(*delegation.within, *_narrowings(step))),
         loaded=step.state.context.loaded,
         skills=step.state.context.skills,
+        said_before=partial(step.state.said_before, run.start.person),
         fixed=isinstance(asked := run.steps[-1].fact, Replied) and not asked.model,
         script=script.call if (script := run.script_of(call.id)) else "",
         run_script=run_script,

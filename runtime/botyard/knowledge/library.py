@@ -5,7 +5,7 @@ import json
 import logging
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,8 +23,9 @@ from botyard.knowledge.feed import Feed
 from botyard.knowledge.folders import FolderFeed
 from botyard.knowledge.index import Index, SourceState
 from botyard.knowledge.indexing import Indexer
-from botyard.knowledge.meaning import Meanings, fused
+from botyard.knowledge.meaning import Meanings
 from botyard.knowledge.passages import is_download
+from botyard.knowledge.ranking import ranked
 from botyard.knowledge.site_feed import SiteFeed
 from botyard.knowledge.words import by_words
 from botyard.messages import derive_id
@@ -34,6 +35,7 @@ from botyard.tasks import backoff, rest
 log = logging.getLogger(__name__)
 
 QUERY_CHARS = 2000
+_EARLIER_MESSAGES = 2
 _LEAST_PAUSE, _LONGEST_PAUSE = 1, 2.5
 """The seconds between two looks at a source. One that is slow to list gets more."""
 _STARTING_SECONDS = 5
@@ -159,8 +161,14 @@ class Library:
         elif (left := self._kept_since + _STARTING_SECONDS - time.monotonic()) > 0:
             await rest(self._caught_up, left)
 
-    async def search(self, query: str, sources: Collection[str], limit: int) -> Found:
-        """Returns the best passages of the named sources. Raises sqlite3.Error or OSError."""
+    async def search(
+        self, query: str, sources: Collection[str], limit: int, earlier: Sequence[str] = ()
+    ) -> Found:
+        """Returns the best passages of the named sources. Raises sqlite3.Error or OSError.
+
+        `earlier` is what the asker wrote before, the latest first. A follow-up often leaves its
+        subject out, so passages that also share words with it rank higher.
+        """
         query, vector, notices = query[:QUERY_CHARS].strip(), None, []
         if self.meanings and query and self.meanings.embedder.understands(query):
             try:
@@ -170,11 +178,12 @@ class Library:
                 notices.append(
                     "Only words were matched, not meaning, so other words may find more."
                 )
-        found = await asyncio.to_thread(self._search, query, vector, sources, limit)
+        before = "\n".join(text[:QUERY_CHARS] for text in earlier[:_EARLIER_MESSAGES])
+        found = await asyncio.to_thread(self._search, query, vector, before, sources, limit)
         return Found(found.hits, [*found.notices, *notices])
 
     def _search(
-        self, query: str, vector: Vector | None, sources: Collection[str], limit: int
+        self, query: str, vector: Vector | None, before: str, sources: Collection[str], limit: int
     ) -> Found:
         states = {name: self.indexers[name].state() for name in sources}
         names = {state.number: name for name, state in states.items()}
@@ -183,7 +192,7 @@ class Library:
             worded, alike = by_words(db, query, names, _CANDIDATES), {}
             if self.meanings and vector:
                 alike = self.meanings.likeness(db, vector, names, worded)
-            for serial in fused(worded, alike):
+            for serial in ranked(worded, alike, by_words(db, before, names, _CANDIDATES)):
                 hit = self._hit(db, serial, names)
                 hits.setdefault(hit.place.id, hit)
                 if len(hits) == limit:

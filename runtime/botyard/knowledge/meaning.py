@@ -12,7 +12,7 @@ import re
 import sqlite3
 import time
 from array import array
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from threading import Lock
 
 from botyard.knowledge.embedding import Embedder, Vector
@@ -22,10 +22,6 @@ from botyard.knowledge.indexing import Progress, locked
 _WIDTHS = (150, 3000)
 """How many vectors are picked. The second serves when most of the first may not be shown."""
 _ENOUGH = 20
-_RANGE = 100
-_WORDS_WEIGHT = 1.5
-_UNRELATED = 0.25
-"""Below this cosine, a passage that shares no word with the query is no match."""
 _SLICE_SECONDS = 3
 _MARKUP = re.compile(r"\]\([^\s()]*\)|https?://\S+|</?\w+/?>|[-=*#|`[]{2,}|[*#|`[]")
 """Addresses and formatting use up a small model's tokens, and mean nothing to it."""
@@ -186,21 +182,3 @@ def _scaled(vector: Vector, factor: float) -> list[float]:
 
 def _packed(vector: Vector) -> bytes:
     return array("b", map(round, _scaled(vector, 127 / max(map(abs, vector))))).tobytes()
-
-
-def fused(by_words: Mapping[int, float], by_meaning: Mapping[int, float]) -> list[int]:
-    """Returns the serials of both rankings as one, best first."""
-    if not by_meaning:
-        return list(by_words)
-    top, cosines = max(by_words.values(), default=1), sorted(by_meaning.values(), reverse=True)
-    # Each model has its own range of cosines, so they are measured against each other.
-    floor = cosines[:_RANGE][-1]
-    spread = cosines[0] - floor or 1
-    scores = {
-        serial: (cosine - floor) / spread
-        for serial, cosine in by_meaning.items()
-        if serial in by_words or cosine >= _UNRELATED
-    }
-    for serial, score in by_words.items():  # One that has no vector yet is judged by its words.
-        scores[serial] = scores.get(serial, score / top) + _WORDS_WEIGHT * score / top
-    return sorted(scores, key=scores.__getitem__, reverse=True)

@@ -106,6 +106,8 @@ class CallContext:
     """The tools that the session has discovered."""
     skills: tuple[str, ...] = ()
     """The skills that the session has loaded."""
+    said_before: Callable[[], list[str]] = list
+    """Returns what the person wrote before their latest message, the latest first."""
     fixed: bool = False
     """No model asked for the call: a job's definition or a person did."""
     script: str = ""

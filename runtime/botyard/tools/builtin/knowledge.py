@@ -43,7 +43,7 @@ async def _search(args: dict[str, Any], context: CallContext) -> Result:
     try:
         await library.follow_entries(context.store.entries(context.bot.name))
         await library.ready()
-        found = await library.search(args["query"], sources, SHOWN)
+        found = await library.search(args["query"], sources, SHOWN, context.said_before())
     except (sqlite3.Error, OSError) as error:
         return Result(f"Nothing was searched: the index failed ({describe(error)}).", error=True)
     nothing = f'No passage matches "{one_line(args["query"], 200)}". Other words may.'
