@@ -93,16 +93,18 @@ class Worker:
     async def _claim(self) -> None:
         queue = self._store.queue
         spare = math.ceil(self._concurrency * _SPARE_SHARE) if self._concurrency > 1 else 0
+        has_more = False
         while True:
             self._room.clear()
             if len(self._turns) >= self._concurrency:
                 await self._room.wait()
-            elif await queue.wait(5):
+            elif has_more or await queue.wait(5):
                 most, free = await _batch_size(), self._concurrency - len(self._turns)
                 room = Room(free, spare, dict(self._held), alone=len(self._registry.bots) == 1)
                 self._early_pokes = set()
                 leases = await queue.claim(self._entry.name, min(free, most), room)
                 pokes, self._early_pokes = self._early_pokes, None
+                has_more = len(leases) == most
                 for lease in leases:
                     turn = self._start(lease)
                     if None in pokes or lease.session.id in pokes:
