@@ -84,7 +84,7 @@ class Archivist:
         history = self._history
         await history.database.open()
         self._told_at = time.monotonic()
-        while (left := await history.archive.backlog()) and await history.copy():
+        while (left := await history.archive.backlog()) and await history.copy(at_leisure=True):
             if time.monotonic() - self._told_at > _PROGRESS_SECONDS:
                 self._told_at = time.monotonic()
                 log.info("copying history to the database: %d sessions are left", left)

@@ -6,9 +6,9 @@ import time
 import pytest
 
 from botyard.errors import ConfigError
-from botyard.facts import Compacted
+from botyard.facts import Compacted, RuntimeNote
 from botyard.gateway.health import findings, is_green
-from botyard.messages import Chat
+from botyard.messages import Chat, Message, Person
 from botyard.privacy.retention import expire
 from botyard.runtime import plugins
 from botyard.store.history.database import DatabaseDown
@@ -43,6 +43,31 @@ async def test_every_fact_and_its_views_reach_sql_unasked(helper, store, rows):
     said = await rows("SELECT person, text FROM messages ORDER BY number")
     assert said == [(ann, "note this"), ("", "Noted.")]
     assert await rows("SELECT person, name != '' FROM members") == [(ann, True)]
+
+
+async def test_a_crowd_is_copied_when_its_turns_are_over_or_when_someone_reads(store, rows):
+    async def copied():
+        return {chat for (chat,) in await rows("SELECT chat FROM sessions")}
+
+    ann, note = Person(f"telegram:{ANN}"), RuntimeNote(text="a fact")
+    messages = (Message(str(n), ann, "hi") for n in range(200))
+    await asyncio.gather(*(store.inbox.accept(Chat("b", "c", m.id), m) for m in messages))
+    over, far_behind, at_work = await store.queue.claim("worker", 3)
+    await over.commit([note], taken=list(over.inbox))
+    await over.release()
+    await far_behind.commit([note] * 50)
+    await at_work.commit([note])
+
+    await store.history.database.open()
+    assert not await store.history.copy(at_leisure=True)
+    assert await copied() == {over.session.chat.id, far_behind.session.chat.id}
+    await store.history.copy(at_leisure=True)  # Fewer than 200 are left.
+    assert len(await copied()) == 200
+
+    messages = (Message(str(n), ann, "hi") for n in range(200, 500))
+    await asyncio.gather(*(store.inbox.accept(Chat("b", "c", m.id), m) for m in messages))
+    await store.history.catch_up()
+    assert len(await copied()) == 500
 
 
 async def test_an_idle_session_leaves_redis_reads_the_same_and_wakes(helper, store, archived):

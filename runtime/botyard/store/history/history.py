@@ -52,12 +52,15 @@ class History:
         while await self.archive.backlog() and await self.copy():
             pass
 
-    async def copy(self) -> bool:
-        """Copies one batch, and returns whether more was waiting. Raises `DatabaseDown`."""
+    async def copy(self, *, at_leisure: bool = False) -> bool:
+        """Copies one batch, and returns whether more was waiting. Raises `DatabaseDown`.
+
+        `at_leisure` leaves out the sessions that are still at work, if a whole batch is waiting.
+        """
         loop = asyncio.get_running_loop()
 
         async def uncopied() -> tuple[list[str], list[Copy], bool, Batch]:
-            return (*await self.archive.uncopied(), await self._totals.uncopied())
+            return (*await self.archive.uncopied(at_leisure), await self._totals.uncopied())
 
         def change(db: "sqlalchemy.Connection") -> tuple[list[str], list[Mark], bool, Batch]:
             # Redis is read under the lock, or a slow copy could bring back what was erased.

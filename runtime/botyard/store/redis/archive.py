@@ -93,13 +93,13 @@ class Archive:
         sessions = await self._redis.execute("SCARD", keys.UNCOPIED) + await deleted
         return int(max(sessions, min(await totals, 1)))
 
-    async def uncopied(self) -> tuple[list[str], list[Copy], bool]:
+    async def uncopied(self, at_leisure: bool) -> tuple[list[str], list[Copy], bool]:
         """Returns the ids of some deleted sessions, and some of what SQL lacks of the others.
 
         The last value says whether the batch is full, so that more may be waiting.
         """
-        limits = (SESSIONS_AT_ONCE, _FACTS_AT_ONCE)
-        deleted, rows = await self._redis.call("uncopied", *limits, script=ARCHIVE)
+        wanted = (SESSIONS_AT_ONCE, _FACTS_AT_ONCE, int(at_leisure))
+        deleted, rows, has_more = await self._redis.call("uncopied", *wanted, script=ARCHIVE)
         copies = []
         for session, flat, after, entries, to_the_end, listed, silent in rows:
             fields = pairs(flat)
@@ -107,7 +107,7 @@ class Archive:
             facts = [(int(id.partition("-")[0]), text) for id, text in pairs(entries).items()]
             upto = _number(fields, "length") if to_the_end else facts[-1][0]
             copies.append(Copy(session, fields, after, upto, facts, bool(listed), silent))
-        full = SESSIONS_AT_ONCE in (len(deleted), len(copies))
+        full = bool(has_more) or len(deleted) == SESSIONS_AT_ONCE
         return deleted, copies, full or sum(len(c.facts) for c in copies) >= _FACTS_AT_ONCE
 
     async def mark_copied(self, deleted: Sequence[str], marks: Sequence[Mark]) -> Spans:

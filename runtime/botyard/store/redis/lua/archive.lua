@@ -18,11 +18,32 @@ local function silent_members(session)
   return people
 end
 
--- Returns ids of deleted sessions, and what SQL lacks of others: about `room` facts in all.
-function P.uncopied(most, room)
-  local copies = {}
+-- Whether a session is queued or leased, and so will soon have more to copy. One that is far
+-- behind, or was rewritten, does not count.
+local function can_wait(session)
+  local phase, length, copied, epoch = fields_of(session, 'phase', 'length', 'copied', 'epoch')
+  copied = as_number(copied)
+  return phase and as_number(length) - copied < 50 and (copied > 0 or not epoch)
+end
+
+-- Returns some of the sessions that SQL is behind on, and whether to look for more at once. With
+-- `at_leisure`, a crowd is not copied at each step of its turns, but when they are over.
+local function to_copy(most, at_leisure)
+  local some = call('SRANDMEMBER', UNCOPIED, most)
+  if #some < most or not at_leisure then return some, #some == most end
+  local due = {}
+  for _, session in ipairs(some) do
+    if not can_wait(session) then due[#due + 1] = session end
+  end
+  return due, #due > most / 2
+end
+
+-- Returns ids of deleted sessions, what SQL lacks of others, which is about `room` facts in all,
+-- and whether more sessions are waiting.
+function P.uncopied(most, room, at_leisure)
+  local copies, sessions, has_more = {}, to_copy(tonumber(most), at_leisure == '1')
   room = tonumber(room)
-  for _, session in ipairs(call('SRANDMEMBER', UNCOPIED, most)) do
+  for _, session in ipairs(sessions) do
     local fields, copied, epoch = redis.pcall('HGETALL', session_key(session)), fields_of(session, 'copied', 'epoch')
     local after = as_number(copied)
     if #fields == 0 then
@@ -37,7 +58,7 @@ function P.uncopied(most, room)
       room = room - #entries
     end
   end
-  return {call('SRANDMEMBER', DELETED, most), copies}
+  return {call('SRANDMEMBER', DELETED, most), copies, has_more and 1 or 0}
 end
 
 -- Records what SQL has made durable. Returns each session whose summarised past may leave, with
