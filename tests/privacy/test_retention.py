@@ -119,6 +119,70 @@ async def test_workers_apply_a_retention_that_is_set_while_they_run(helper, use,
     await until(gone)
 
 
+async def days_left(store):
+    """For each list of tasks or files, or None where it stays."""
+    execute = store.connection.execute
+    found = [key for kind in ("task", "file") for key in await execute("KEYS", f"*:{kind}:person*")]
+    left = [await execute("TTL", key) for key in found]
+    return [None if seconds < 0 else round(seconds / DAY) for seconds in left]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "days"),
+    [("", "30d", 30), ("30d", "7d", 7), ("30d", "90d", 90), ("30d", "", None)],
+)
+async def test_stored_tasks_and_files_follow_a_changed_retention(
+    helper, use, store, before, after, days
+):
+    await helper.serve(top=before and f'retention = "{before}"', servers={})
+    await use("add_task", text="feed the walrus")
+    await use("write_file", path="walrus.txt", text="fish")
+
+    await helper.redefine(top=after and f'retention = "{after}"', servers={})
+
+    async def followed():
+        return await days_left(store) == [days, days]
+
+    await until(followed)
+
+
+async def test_a_new_retention_removes_old_tasks_and_files_of_its_own_bot(helper, use, store, yard):
+    await helper.serve(servers={})
+    await use("add_task", text="feed the walrus")
+    await use("write_file", path="walrus.txt", text="fish")
+    await use("remember", text="Has a walrus.")
+    folder, then = yard.home / "files", time.time() + 31 * DAY
+    assert list(folder.glob("workspaces/*/*"))
+
+    await store.aging.retime_items("other", 30 * DAY, then)
+    assert await days_left(store) == [None, None]
+    await store.aging.retime_items("helper", 30 * DAY, then)
+
+    assert await days_left(store) == []
+    await until(lambda: not list(folder.glob("workspaces/*/*")))
+    await use("recall", query="walrus")
+    assert "Has a walrus." in helper.results[-1]
+
+
+async def test_a_task_that_is_added_while_the_old_ones_are_removed_stays(
+    helper, use, store, monkeypatch
+):
+    await helper.serve(servers={})
+    await use("add_task", text="old")
+    write = store.connection.call
+
+    async def after_a_new_task(*args, **more):
+        if "unless_written" in args:
+            await use("add_task", text="new")
+        return await write(*args, **more)
+
+    monkeypatch.setattr(store.connection, "call", after_a_new_task)
+    await store.aging.retime_items("helper", 30 * DAY, time.time() + 31 * DAY)
+
+    await use("list_tasks")
+    assert "Open tasks: 2" in helper.results[-1]
+
+
 async def test_a_second_erasure_does_not_keep_the_audit_lines_of_the_first(
     helper, use, later, command
 ):

@@ -88,6 +88,7 @@ async def _expire(project: Project, store: Store) -> float:
 
 async def expire(store: Store, bot: Bot, now: float) -> None:
     """Removes what is past the bot's periods at the time `now`."""
+    await store.aging.retime_items(bot.name, bot.settings.retention, now)
     if retention := bot.settings.retention:
         await store.aging.enrol()
         await _visit(store, bot, "content", retention, now, _drop_content)

@@ -113,10 +113,14 @@ class Memory:
         """Stores an item. With `seconds`, all of its scope and kind expire that long from now."""
         ops = [sadd_op(keys.scopes(bot, item.author), item.scope) for bot in item.bots]
         ops.append(hset_op(keys.memory(item.kind, item.scope), {item.name: encode(item)}))
-        lasts = int(seconds * 1000) if seconds and math.isfinite(seconds) else None
-        for key in _keys_of(item):
-            ops.append(pexpire_op(key, lasts) if lasts is not None else persist_op(key))
-        return ops
+        return ops + Memory.expiry_ops(item, seconds or None)
+
+    @staticmethod
+    def expiry_ops(item: Item, seconds: float | None) -> list[Op]:
+        """Has all of the item's scope and kind expire that long from now, or with None never."""
+        if seconds is None or not math.isfinite(seconds):
+            return [persist_op(key) for key in _keys_of(item)]
+        return [pexpire_op(key, max(0, int(seconds * 1000))) for key in _keys_of(item)]
 
     @staticmethod
     def remove_ops(item: Item) -> list[Op]:

@@ -1,14 +1,17 @@
-"""An index of the sessions that hold something old, so that retention skips the others."""
+"""The bookkeeping of retention: which sessions hold something old, and when tasks and files go."""
 
 import asyncio
+import math
 import secrets
 from typing import Literal
 
 from botyard import clock
-from botyard.store.codec import pairs
+from botyard.store.codec import decode_readable, pairs
 from botyard.store.redis import keys
 from botyard.store.redis.connection import Connection
-from botyard.store.redis.ops import Op, set_op, zadd_new_op
+from botyard.store.redis.memory import Item, Memory, untidy_op
+from botyard.store.redis.ops import Op, del_op, encode_ops, set_op, zadd_new_op
+from botyard.store.redis.scanning import names_after
 from botyard.store.redis.script import CORE
 from botyard.store.redis.sessions import Sessions
 
@@ -61,3 +64,32 @@ class Aging:
             await self._redis.call("postpone", key, time, session, script=_RETENTION)
         else:
             await self._redis.execute("ZREM", key, session)
+
+    async def retime_items(self, bot: str, period: float | None, now: float) -> None:
+        """Gives the tasks and files that a bot stored its period of retention, if that is new.
+
+        They expire by themselves, after the period that held when they were written. Finding them
+        walks every key, so a mark says which period they were last given.
+        """
+        period = period if period and math.isfinite(period) else None
+        mark, wanted = keys.chore(f"timed:{bot}"), repr(float(period)) if period else None
+        if await self._redis.execute("GET", mark) == wanted:
+            return
+        await self._write(set_op(mark, "under way"))
+        for kind in ("task", "file"):
+            for scope in await names_after(self._redis, keys.memory(kind, "")):
+                await self._retime(bot, keys.memory(kind, scope), period, now)
+        await self._write(set_op(mark, wanted) if wanted else del_op(mark))
+
+    async def _retime(self, bot: str, key: keys.Hash, period: float | None, now: float) -> None:
+        """As at a write, the newest item's bot decides. A write meanwhile sets the time itself."""
+        stored = await self._redis.execute("HVALS", key)
+        newest = max(decode_readable(Item, stored), key=lambda item: item.at, default=None)
+        if newest and newest.bots[-1:] == (bot,):
+            ops = Memory.expiry_ops(newest, newest.at + period - now if period else None)
+            ops += [untidy_op(newest.scope)] if newest.kind == "file" else []
+            change = ("unless_written", key, encode_ops(ops), *stored)
+            await self._redis.call("past_limit", *change, script=_RETENTION)
+
+    async def _write(self, op: Op) -> None:
+        await self._redis.call("past_limit", "apply", encode_ops([op]))
