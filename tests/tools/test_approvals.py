@@ -1,5 +1,6 @@
 import asyncio
 import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -127,6 +128,15 @@ async def test_waiting_is_not_active_time(helper):
 
     assert (await helper.ended()).state == "done"
     assert [move.state for move in await helper.facts(RunMoved)] == ["waiting", "running"]
+
+
+async def test_a_request_gives_its_deadline_in_the_bots_time_zone(helper, store):
+    await helper.serve(top='timezone = "Asia/Tokyo"')
+    request = await requested(helper)
+
+    [approval] = await store.approvals.pending()
+    there = datetime.fromtimestamp(approval.expires + 9 * 3600, UTC)
+    assert request["text"].endswith(f"open until {there:%Y-%m-%d %H:%M} Asia/Tokyo.")
 
 
 async def test_after_a_timeout_the_same_write_needs_approval(helper):

@@ -6,8 +6,9 @@ Receipts and requests are worded here from the journal, and never by a model.
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from botyard import clock
 from botyard.agent.origin import FromBackground
@@ -117,7 +118,7 @@ def request_ops(
         buttons.append(Button("Allow for this session", f"allow:{approval.id}"))
     if approval.script:
         buttons += (Button(f"Approve {n}", f"approve:{approval.id}:{n}") for n in (10, 100))
-    text = approval_text(approval)
+    text = approval_text(approval, bot.settings.timezone if bot else "UTC")
     ops = post_ops(
         writer, bots, approval.run, "approval", text, buttons=buttons, to=[*chats.values()]
     )
@@ -150,12 +151,12 @@ def exact_arguments(args: dict[str, Any]) -> str:
     return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
 
 
-def approval_text(approval: Approval) -> str:
+def approval_text(approval: Approval, zone: str = "UTC") -> str:
     person = approval.person
     name = "".join(filter(str.isprintable, person.name))[:64]
     work = approval.delegation and approval.delegation.background
     until = min(approval.expires, work.deadline) if work else approval.expires
-    expires = datetime.fromtimestamp(until, UTC)
+    expires = datetime.fromtimestamp(until, ZoneInfo(zone))
     source = f"Background work {work.short_id} asks for it. " if work else ""
     return (
         f"Approval needed: {approval.tool}\n"
@@ -163,7 +164,7 @@ def approval_text(approval: Approval) -> str:
         f"{source}{approval.reason}\n"
         f"{_SCRIPT_WAITS.format(approval.id) if approval.script else ''}"
         f"For {person.id}{f' ({name})' if name else ''}. "
-        f"Request {approval.id}, open until {expires:%Y-%m-%d %H:%M} UTC."
+        f"Request {approval.id}, open until {expires:%Y-%m-%d %H:%M} {zone}."
     )
 
 

@@ -266,7 +266,8 @@ class Conversation:
         """Asks the person to decide a request. Returns False when there is nobody to ask."""
         if self._keyboard is None:
             return False
-        self._screen.aside(approval_text(approval), dim=False)
+        zone = self._project.bot(self._chat.bot).settings.timezone
+        self._screen.aside(approval_text(approval, zone), dim=False)
         self._keyboard.discard_typed()
         question = _question(approval)
         if not self._keyboard.is_tty:
