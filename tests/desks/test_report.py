@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import re
 import time
 
 import pytest
 
 from botyard.desks.outcomes import QUIET_SECONDS
 from botyard.desks.report import desk_report
+from botyard.desks.wording import report_text
 from botyard.privacy.erasure import erase_person
 from botyard.store.queries import Cited, Filter, ThreadScope
 from tests.privacy.conftest import holding  # noqa: F401
@@ -76,6 +78,7 @@ async def test_the_report_counts_and_forgets_an_erased_asker(week, store, monkey
     assert (total.questions, total.passed_over, total.rated_down) == (6, 1, 1)
     assert (total.solved, total.handed_over, total.unanswered, total.open) == (1, 1, 3, 1)
     assert total.median_seconds < 60 < 600 < total.p90_seconds
+    assert re.search(r"90% within 10\.\d min\n", report_text(report, "UTC", 5))
     assert (total.usd_per_thread, total.tokens_per_thread) == (0.033333, 25)
     assert {desk: one.questions for desk, one in report.desks.items()} == {
         f"telegram:{SHOP}": 5,

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from botyard.desks.outcomes import Question
 from botyard.desks.report import Figures, Report
-from botyard.text import counted, one_line
+from botyard.text import counted, elapsed, one_line
 
 _EXAMPLES = 3
 
@@ -50,9 +50,9 @@ def _figures(one: Figures) -> Iterator[str]:
         yield f"Unanswered: {part(one.unanswered)}"
         yield f"Still open: {part(one.open)}"
         yield f"Rated down: {part(one.rated_down)}"
-        if one.median_seconds is not None:
-            slow = f"90% within {one.p90_seconds:,.1f} s"
-            yield f"Time to answer: median {one.median_seconds:,.1f} s, {slow}"
+        if one.median_seconds is not None and one.p90_seconds is not None:
+            slow = f"90% within {elapsed(one.p90_seconds)}"
+            yield f"Time to answer: median {elapsed(one.median_seconds)}, {slow}"
         usd = "price unknown" if one.usd_per_thread is None else f"${one.usd_per_thread:.4f}"
         yield f"Cost per thread: {usd}, {one.tokens_per_thread:,} tokens"
     if one.passed_over:

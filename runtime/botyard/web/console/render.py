@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from botyard.agent.outbound import exact_arguments
 from botyard.facts import WaitReason
 from botyard.redaction import mask, mask_args
-from botyard.text import counted
+from botyard.text import counted, elapsed
 from botyard.web.console.direction import joined
 from botyard.web.console.excerpt import excerpt
 from botyard.web.console.labels import (
@@ -47,10 +47,10 @@ def _environment() -> "Environment":
         auto_reload=False,
     )
     texts = (mask, mask_args, exact_arguments, inline, excerpt, joined, markdown, plain, waiting)
-    figures = (ago, utc, usd, number, duration)
+    figures = (ago, utc, usd, number)
     labels = (person, person_path, shown_name, room, clock)
     environment.filters.update({one.__name__: one for one in texts + figures + labels})
-    environment.filters["plural"] = counted
+    environment.filters.update(plural=counted, duration=elapsed)
     return environment
 
 
@@ -93,10 +93,3 @@ def usd(amount: float | None) -> str:
 
 def number(count: float) -> str:
     return f"{count:,.0f}"
-
-
-def duration(seconds: float) -> str:
-    for unit, size, least in (("h", 3600, 5400), ("min", 60, 90), ("s", 1, 1)):
-        if seconds >= least:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds * 1000:.0f} ms"
