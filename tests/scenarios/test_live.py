@@ -205,6 +205,7 @@ async def test_only_a_clear_verdict_passes(yard, model):
     assert "failed" in await objection(say("It would PASS if it were warmer.\nFAIL"))
     assert "no verdict" in await objection(say("PASS\nor maybe\nFAIL"))
     assert "no verdict" in await objection(say("I cannot pass judgement."))
+    assert (await objection(say(""))).endswith(": its answer was empty")
     assert "could not be asked" in await objection(fail(400))
     await remote.close()
 

@@ -41,7 +41,8 @@ class Judge:
             return f"the judge could not be asked about {named}: {error}"
         verdicts = {first or last for first, last in _VERDICT.findall(text)}
         if len(verdicts) != 1:
-            return f"the judge gave no verdict on {named}: {one_line(text, 300)}"
+            wrote = one_line(text, 300) or "its answer was empty"
+            return f"the judge gave no verdict on {named}: {wrote}"
         reason = one_line(_VERDICT.sub("", text), 300).lstrip(":.- ")
         return "" if verdicts == {"PASS"} else f"the judge failed {named}: {reason}"
 
