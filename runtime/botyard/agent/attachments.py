@@ -29,6 +29,7 @@ _LEGIBLE_WIDTH = 400
 _LONG = 2000
 _VOICE_NOTES = ("voice.ogg", "voice-message.ogg")
 """What chats call a recording. It is a way to type, and would only fill the workspace."""
+_UNREAD = "[This file could not be read: "
 _UNKNOWN_KIND = (
     "I read text, PDFs, office documents, images and voice notes, and it is none of these"
 )
@@ -62,7 +63,7 @@ class _Reader:
         except (Unreadable, BadImage) as why:
             kept = " It is kept in the workspace." if file.path else ""
             self.notices.append(f'I could not read "{file.name}": {why}.{kept}')
-            return replace(file, text=f"[This file could not be read: {why}.]")
+            return replace(file, text=f"{_UNREAD}{why}.]")
 
     async def _bytes_of(self, file: Attachment) -> bytes:
         try:
@@ -143,6 +144,12 @@ class _Reader:
                 "If that matters, send it in parts."
             )
         return replace(file, media_type=image.media_type)
+
+
+def transcripts_of(message: Message) -> list[str]:
+    """Returns the words that were heard in a message's recordings."""
+    texts = (file.text for file in message.attachments if file.media_type.startswith("audio/"))
+    return [text for text in texts if text and not text.startswith(_UNREAD)]
 
 
 def _remarks(document: Document) -> list[str]:

@@ -11,6 +11,7 @@ from botyard.agent import questions
 from botyard.agent.inputs import holds_up_another_run
 from botyard.agent.origin import FromBackground
 from botyard.agent.outbound import request_ops
+from botyard.agent.said import said_before
 from botyard.agent.scripts import run_script, summed_up
 from botyard.agent.step_context import StepContext, load_step
 from botyard.facts import (
@@ -143,7 +144,7 @@ def _dispatch(
         delegation=replace(delegation, within=(*delegation.within, *_narrowings(step))),
         loaded=step.state.context.loaded,
         skills=step.state.context.skills,
-        said_before=partial(step.state.said_before, run.start.person),
+        said_before=partial(said_before, step.state, run.start.person),
         fixed=isinstance(asked := run.steps[-1].fact, Replied) and not asked.model,
         script=script.call if (script := run.script_of(call.id)) else "",
         run_script=run_script,

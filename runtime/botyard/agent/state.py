@@ -34,7 +34,6 @@ from botyard.messages import (
     Decision,
     Grant,
     ModelChoice,
-    Person,
     Rating,
     RunState,
     ThreadMark,
@@ -138,12 +137,6 @@ class State:
 
     def proposal(self, approval: str) -> Approval | None:
         return next((one for one in self.context.proposals if one.id == approval), None)
-
-    def said_before(self, person: Person) -> list[str]:
-        """Returns the person's messages in context but their latest, the latest first."""
-        facts = (entry.fact for entry in reversed(self.entries))
-        messages = (fact.message for fact in facts if isinstance(fact, UserMessageAdded))
-        return [message.text for message in messages if message.person.id == person.id][1:]
 
     def _running(self, fact: Fact) -> Run:
         if self.run is None or self.run.id != fact.run:

@@ -178,7 +178,9 @@ class Library:
                 notices.append(
                     "Only words were matched, not meaning, so other words may find more."
                 )
-        before = "\n".join(text[:QUERY_CHARS] for text in earlier[:_EARLIER_MESSAGES])
+        # Only the first words count, so the shorter goes first, or a pasted log would be all.
+        shortest_first = sorted(earlier[:_EARLIER_MESSAGES], key=len)
+        before = "\n".join(text[:QUERY_CHARS] for text in shortest_first)
         found = await asyncio.to_thread(self._search, query, vector, before, sources, limit)
         return Found(found.hits, [*found.notices, *notices])
 
