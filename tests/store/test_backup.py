@@ -306,3 +306,15 @@ async def test_a_bad_file_is_refused_in_a_sentence_before_the_store_is_opened(ya
         done = await yard.cli(*args)
         assert (done.code, words in done.err, done.err.count("\n")) == (code, True, 1), done.err
     assert not yard.home.exists()
+
+
+@pytest.mark.slow
+async def test_a_value_of_many_megabytes_in_one_line_is_restored(yard, url, client):
+    client.mset({"by:blob:a": b"a" * 20_000_000, "by:blob:b": b"b" * 20_000_000, "by:blob:c": "c"})
+    before, file = content(url), backed_up(url, yard.home)
+    client.delete("by:blob:a", "by:blob:b", "by:blob:c")
+
+    backup.restore(url, yard.home, file, replace=True)
+
+    after = content(url)
+    assert [after[key] == before[key] for key in before if b"blob" in key] == [True] * 3

@@ -1,6 +1,7 @@
 """Inputs at, just past and far past their limits. `outcome` runs in a child process, under caps."""
 
 import contextlib
+import gzip
 import io
 import json
 import os
@@ -10,6 +11,7 @@ from botyard.bots.skill_sources import offers_in
 from botyard.cli.moving import import_bot
 from botyard.errors import BotyardError
 from botyard.runtime import load_project
+from botyard.store.backup import verify
 from botyard_channels.email.body import TooMuch, read_body
 from botyard_channels.email.quotes import own_words
 
@@ -66,6 +68,16 @@ def fan(first, line, ending):
     return {name: line(names[n + 1]) for n, name in enumerate(names[:-1])} | {names[-1]: "{}"}
 
 
+def backup(start=b"", piece=b"x", megabytes=0, end=b"", header=True, damage=lambda data: data):
+    """A gzip may have many members, so a huge one takes no time to make."""
+    first = b'{"kind":"botyard-backup","format":1,"created":0}\n' if header else b""
+    middle = gzip.compress(piece * 1_000_000) * megabytes
+    data = gzip.compress(first + start) + middle + gzip.compress(end)
+    return f"whole, with {verify(io.BytesIO(damage(data))).files} files"
+
+
+FILE, END = b'{"kind":"file","name":"a","data":"', b'"}\n{"kind":"end"}\n'
+DAMAGED = "damaged or cut short"
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 PIECES, DEEP = "over 100,000 lines and tags", "nested over 1,000 deep"
 BASE64 = b"application/pdf\nContent-Transfer-Encoding: base64"
@@ -100,6 +112,16 @@ CASES = {
     "skill: one file more": (lambda: offered(2000), "2,000 files and 50 MB"),
     "skill: just too large": (lambda: offered(1, 50_000_000), "2,000 files and 50 MB"),
     "skill: 10 GB": (lambda: offered(1, 10**10), "2,000 files and 50 MB"),
+    "backup: a long true line": (lambda: backup(FILE, b"x", 60, END), "whole, with 1 files"),
+    "backup: a foreign line": (lambda: backup(megabytes=10_000, header=False), "no Botyard backup"),
+    "backup: an endless line": (lambda: backup(megabytes=10_000), DAMAGED),
+    "backup: endless zeros": (lambda: backup(FILE, b"\0", 10_000, END), DAMAGED),
+    "backup: an endless value": (lambda: backup(FILE, b"x", 700), DAMAGED),
+    "backup: a wrong sum": (
+        lambda: backup(FILE, b"x", 700, END, damage=lambda data: data[:-8] + bytes(8)),
+        DAMAGED,
+    ),
+    "backup: a line past memory": (lambda: backup(FILE, b"x", 400, END), "does not fit"),
     "import: long YAML": (lambda: imported({"config.yaml": "a: b\n" * 60_001}), "over 300,000"),
     "import: 5 MB of YAML": (lambda: imported({"config.yaml": "a: b\n" * 10**6}), "over 300,000"),
     "import: YAML in a circle": (lambda: imported({"config.yaml": "&a {b: *a}"}), "over 64 deep"),

@@ -7,6 +7,7 @@ comes first, then SQL, Redis and the data folder. Whatever is large takes severa
 import base64
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,10 @@ from botyard.store.redis.keys import PREFIX
 from botyard.store.user_files import is_user_file
 
 _LONGEST_HEADER = 4096
+_USUAL_LINE = 1 << 24
+"""A true line may be of any length: format 1 has a whole key or file in one, and no format parts a
+single value. So a longer line is not refused, but is read only from a file that is known whole."""
+_LAST_LINE = re.compile(rb'\n\{"kind": ?"end"\}\n?\Z')
 
 
 def _from_json(value: object) -> bytes:
@@ -176,10 +181,37 @@ def read(file: IO[bytes]) -> Iterator[Header | Entry]:
                 "upgrade Botyard"
             )
         yield header
+        lines = _lines(packed, file)
         try:
-            while not isinstance(line := _LINE.validate_json(packed.readline()), End):
+            while not isinstance(line := _LINE.validate_json(next(lines)), End):
                 yield line
             if packed.read(1):  # this checks the sum
                 raise ValueError("data after the end")
         except (ValueError, gzip.BadGzipFile, EOFError, zlib.error):
             raise BotyardError("the backup is damaged or cut short; use another copy") from None
+        except MemoryError:
+            raise BotyardError(
+                "a line of the backup does not fit in this machine's memory"
+            ) from None
+
+
+def _lines(packed: gzip.GzipFile, file: IO[bytes]) -> Iterator[bytes]:
+    """Yields lines, and then empty ones. The first that is very long has the file checked."""
+    while len(line := packed.readline(_USUAL_LINE)) < _USUAL_LINE or line.endswith(b"\n"):
+        yield line
+    if not line.startswith(b"{") or b"\0" in line or not _is_whole(file):
+        raise ValueError("a line without end")
+    yield line + packed.readline()
+    while True:
+        yield packed.readline()
+
+
+def _is_whole(file: IO[bytes]) -> bool:
+    """Checks the file's sum and its last line in little memory, and leaves it where it was."""
+    place, tail = file.tell(), b""
+    file.seek(0)
+    with gzip.GzipFile(mode="rb", fileobj=file) as packed:
+        while piece := packed.read(1 << 20):
+            tail = (tail + piece[-100:])[-100:]
+    file.seek(place)
+    return bool(_LAST_LINE.search(tail))
