@@ -16,6 +16,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from botyard.documents import Unreadable
+from botyard.facts import CallEnded
 from botyard.knowledge.sites import fetch_page
 from botyard.store.redis.api_keys import Keys
 from tests.support.documents import repacked, workbook
@@ -35,12 +36,12 @@ MEGABYTE = b"x" * 1_000_000
 EVENT = b'data: {"choices": [{"delta": {"content": "%b"}}]}\n\n' % MEGABYTE
 
 
-async def start_capped(helper, *tables):
-    helper.define(*tables, servers={})
+async def start_capped(helper, *tables, spare=SPARE_BYTES, **more):
+    helper.define(*tables, **{"servers": {}, **more})
     service = helper.yard.start()
     await helper.ask("hi", say("Hello."))
     status = Path(f"/proc/{service.process.pid}/status").read_text()
-    most = int(re.search(r"VmData:\s+(\d+)", status)[1]) * 1024 + SPARE_BYTES
+    most = int(re.search(r"VmData:\s+(\d+)", status)[1]) * 1024 + spare
     resource.prlimit(service.process.pid, resource.RLIMIT_DATA, (most, most))
     return service
 
@@ -167,3 +168,11 @@ def test_a_pipe_that_never_ends_is_refused(yard, model):
     )
     assert (done.returncode, model.requests) == (1, [])
     assert "has over 100,000 characters" in done.stderr
+
+
+async def test_a_command_that_writes_without_end_is_cut_off(helper):
+    await start_capped(helper, '[tools]\nauto = ["shell"]', top="shell = true")
+    await helper.ask("go", call("shell", command="yes"), say("Sorry."))
+    assert 1_000_000 < (await helper.facts(CallEnded))[-1].result_bytes < 1_001_000
+    await helper.ask("go", call("shell", command="yes > a; wc -c < a; rm a"), say("Sorry."))
+    assert "200000000" in helper.results[-1]

@@ -20,6 +20,7 @@ from mcp.shared.message import SessionMessage
 
 from botyard.allowance import Allowance
 from botyard.bots.bot import Server
+from botyard.tools.mcp.bounds import TOO_MANY, has_too_many_values
 from botyard.tools.mcp.http import LARGEST_MESSAGE, REST_SECONDS, TOO_LARGE, WORK_SECONDS
 from botyard.tools.mcp.remote import Exchange, describe_error
 
@@ -43,7 +44,7 @@ class Child:
     def __init__(self, server: Server, bot: str) -> None:
         self._server, self._label = server, f"{bot}: {server.name}"
         self._output: deque[str] = deque()
-        self._exited = self._overflowed = False
+        self._exited, self._overflow = False, ""
         self._status: int | None = None
         self._logged = Allowance(LINES_A_SECOND, burst=1000)
 
@@ -53,8 +54,8 @@ class Child:
         return self._exited
 
     def explain(self, error: Exception, http: Exchange) -> str:
-        if self._overflowed:
-            return TOO_LARGE
+        if self._overflow:
+            return self._overflow
         if self._status is None:
             return describe_error(error)
         why = f"it exited with status {self._status}" if self._exited else describe_error(error)
@@ -65,7 +66,7 @@ class Child:
         self, legacy: bool
     ) -> AsyncIterator[tuple[AsyncIterator[SessionMessage], "_Input"]]:
         self._output.clear()
-        self._exited, self._overflowed, self._status = False, False, None
+        self._exited, self._overflow, self._status = False, "", None
         process = await self._start()
         assert process.stdin and process.stdout and process.stderr
         logging_stderr = asyncio.create_task(self._log_stderr(process.stderr))
@@ -102,7 +103,10 @@ class Child:
         async for lines in _lines(stdout, LARGEST_MESSAGE):
             began = time.monotonic()
             if max(map(len, lines), default=0) > LARGEST_MESSAGE:
-                self._overflowed = True
+                self._overflow = TOO_LARGE
+            elif any(map(has_too_many_values, lines)):
+                self._overflow = TOO_MANY
+            if self._overflow:
                 raise ValueError("the message is too large")
             if noise := [line for line in lines if b"{" not in line]:
                 self._log_lines(noise)
@@ -121,6 +125,9 @@ class Child:
             if isinstance(found, dict) and found.get("method") in _UNUSED and "id" not in found:
                 return None
             return types.jsonrpc_message_adapter.validate_python(found, by_name=False)
+        except RecursionError:
+            self._overflow = "it sent a message that is nested too deeply"
+            raise
         except ValueError:
             self._log_lines([line])
             return None

@@ -22,6 +22,7 @@ from botyard.bots.bot import Server
 from botyard.store.redis.oauth import StoredLogin
 from botyard.tasks import rest
 from botyard.tools.arguments import MAX_DEPTH, too_deep
+from botyard.tools.mcp.bounds import with_few_blocks
 from botyard.tools.mcp.child import Child
 from botyard.tools.mcp.elicitation import (
     FORMS_ONLY,
@@ -30,6 +31,7 @@ from botyard.tools.mcp.elicitation import (
     Interviews,
     raise_for_forms,
 )
+from botyard.tools.mcp.http import LARGEST_MESSAGE
 from botyard.tools.mcp.oauth import LoginAuth
 from botyard.tools.mcp.remote import Exchange, Remote, describe_error, exchange
 from botyard.tools.mcp.results import to_result, wraps_its_value
@@ -42,6 +44,8 @@ START_SECONDS = 120
 IDEMPOTENCY_KEY = "botyard/idempotencyKey"
 LIST_SECONDS = 30
 _MAX_PAGES = 1000
+_MOST_TOOLS = 20_000
+_LONG_LIST = f"its list of tools has over {_MOST_TOOLS:,} tools or {LARGEST_MESSAGE >> 20} MiB"
 _CLOSED = "the connection was closed"
 
 # The SDK reports these faults of the transport as if they were the server's own errors.
@@ -159,13 +163,17 @@ class McpConnection:
         return Result(f"The server refused the call: {why}", error=True)
 
     async def _list(self) -> list[types.Tool]:
-        tools, cursor = [], None
+        tools, cursor, size = [], None, 0
         try:
             async with asyncio.timeout(LIST_SECONDS):
                 for _ in range(_MAX_PAGES):
                     page = await self._client.list_tools(cursor=cursor)
                     tools += page.tools
-                    if (cursor := page.next_cursor) is None:
+                    if (cursor := page.next_cursor) is not None:
+                        size += len(page.model_dump_json(exclude_none=True))
+                    if len(tools) > _MOST_TOOLS or size > LARGEST_MESSAGE:
+                        raise Unavailable(_LONG_LIST)
+                    if cursor is None:
                         return tools
         except MCPError as error:
             if error.code == types.METHOD_NOT_FOUND and not self._client.server_capabilities.tools:
@@ -265,13 +273,21 @@ async def _serve(transport: Child | Remote, legacy: bool, on_listed: OnListed) -
                 elicitation_capabilities=FORMS_ONLY,
                 validate_tool_results=False,  # the tool has already run, so keep its answer
                 # The last one sees a result first, before the SDK can refuse it for its depth.
-                middleware=[raise_for_forms, partial(_keep_usable_tools, connection, set())],
+                middleware=[
+                    raise_for_forms,
+                    _bound_blocks,
+                    partial(_keep_usable_tools, connection, set()),
+                ],
                 cache=None,
             )
             async with client:
                 starting.reschedule(None)
                 await connection.follow(client)
             relaying.cancel()
+
+
+async def _bound_blocks(message: MCPMessage[ClientSession], send: SendNext) -> dict[str, Any]:
+    return with_few_blocks(await send(message))
 
 
 async def _keep_usable_tools(
@@ -281,6 +297,8 @@ async def _keep_usable_tools(
     result = await send(message)
     if message.method != "tools/list" or not isinstance(result.get("tools"), list):
         return result
+    if len(result["tools"]) > _MOST_TOOLS:
+        raise Unavailable(_LONG_LIST)
     revision, kept = str(message.context.protocol_version), []
     for tool in filter(lambda entry: isinstance(entry, dict), result["tools"]):
         output_schema = tool.pop("outputSchema", None)

@@ -11,10 +11,12 @@ from urllib.parse import unquote
 
 from mcp import types
 
+from botyard.tools.mcp.bounds import has_too_many_values
 from botyard.tools.tool import File, Result
 
 _SHORT = 20
 """A text of up to this length may be equal to a field by chance."""
+_MOST_COMPARISONS = 5_000_000
 
 
 def wraps_its_value(output_schema: object) -> bool:
@@ -80,7 +82,7 @@ def _not_yet_said(answer: types.CallToolResult) -> Any:
     said = _values_said(answer.content)
     if data in said:
         return None
-    if not isinstance(data, dict):
+    if not isinstance(data, dict) or len(data) * len(said) > _MOST_COMPARISONS:
         return data
     objects = [value for value in said if isinstance(value, dict)]
 
@@ -105,6 +107,8 @@ def _values_said(content: list[types.ContentBlock]) -> list[Any]:
 
 def _json_in(text: str) -> Any:
     """Returns the JSON that a text is, or holds after a heading. Else it returns the text."""
+    if has_too_many_values(text.encode(errors="replace")):
+        return text
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     if start := re.search(r"[\[{]", text):
