@@ -8,6 +8,9 @@ from typing import Protocol
 from botyard.knowledge.passages import Passage
 from botyard.terms import FILLER, split_terms
 
+_NAME_CHARS = 500
+"""So much of the end of a path is indexed with each passage."""
+
 
 @dataclass(frozen=True, slots=True)
 class Listed:
@@ -81,7 +84,7 @@ def rows_of(passages: Sequence[Passage], name: str) -> list[Row]:
     rows: dict[str, Row] = {}
     for passage in passages:
         digest = hashlib.blake2b(ascii((passage.headings, passage.text)).encode(), digest_size=8)
-        above = " ".join([name, *passage.headings])
+        above = " ".join([name[-_NAME_CHARS:], *passage.headings])
         row = Row(passage, digest.hexdigest(), _indexed(above), _indexed(passage.text))
         rows.setdefault(row.digest, row)
     return list(rows.values())

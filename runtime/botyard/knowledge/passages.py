@@ -11,7 +11,7 @@ from botyard.documents import Unreadable, read_document
 from botyard.documents.reading import MEMORY_BYTES, SECONDS
 from botyard.knowledge.formats.anchors import Style
 from botyard.knowledge.formats.cutting import cut
-from botyard.knowledge.formats.sections import Passage
+from botyard.knowledge.formats.sections import Passage, within_limits
 from botyard.processes import ChildFunction, TooCostly
 
 __all__ = ["Passage", "Unreadable", "can_read", "is_download", "split", "split_text"]
@@ -129,7 +129,8 @@ async def _apart(function: ChildFunction, *args: Any) -> list[Passage]:
         async with asyncio.timeout(3 * SECONDS):
             passages: list[Passage] = await function(*args)
     except (TimeoutError, TooCostly):
-        raise Unreadable(f"it takes more than {SECONDS} s to split") from None
+        limits = f"{SECONDS} s or {MEMORY_BYTES // 10**6:,} MB of memory"
+        raise Unreadable(f"it takes more than {limits} to split") from None
     except ValueError as error:
         raise Unreadable(f"it could not be split: {error}") from None
     if not passages:
@@ -159,4 +160,4 @@ def _read_text(kind: str, text: str, anchors: Style) -> list[Passage]:
         passages = cut(read_markdown(text, mdx=kind == "mdx", style=anchors))
     if not passages:
         raise Unreadable(_NO_TEXT)
-    return passages
+    return within_limits(passages)

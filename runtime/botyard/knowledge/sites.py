@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 from botyard.documents import Unreadable
+from botyard.documents.reading import MEMORY_BYTES
 from botyard.errors import describe
 from botyard.processes import ChildFunction, TooCostly
 from botyard.proxies import proxy_for
@@ -24,7 +25,7 @@ LISTING_SECONDS = 300
 _REDIRECTS = 5
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Botyard)"}
 _listing = ChildFunction(
-    "botyard.knowledge.formats.listings:read_listing", quick=2, most=SECONDS, raises=Unreadable
+    f"{__name__}:_own_entries", quick=2, most=SECONDS, memory=MEMORY_BYTES, raises=Unreadable
 )
 
 
@@ -59,8 +60,10 @@ async def list_pages(url: str) -> list[Page]:
     try:
         async with asyncio.timeout(LISTING_SECONDS):
             return await _pages(url)
-    except (TimeoutError, TooCostly):
+    except TimeoutError:
         raise Unreadable("listing its pages takes too long") from None
+    except TooCostly:
+        raise Unreadable("listing its pages takes too long, or too much memory") from None
 
 
 async def fetch_page(url: str, validator: str = "") -> Fetched | None:
@@ -101,13 +104,12 @@ async def _pages(site: str) -> list[Page]:
     for sitemap in sitemaps:  # An index adds to the list.
         try:
             response = await _get(sitemap, {})
-            is_index, entries = await _listing(response.body or b"", response.url)
+            is_index, entries, other = await _listing(response.body or b"", response.url, site)
         except Unreadable as why:
             raise Unreadable(f"{sitemap}: {why}" if sitemap != site else str(why)) from None
-        for address, modified in entries:
-            if not is_on_site(address, site):
-                elsewhere = address
-            elif not is_index:
+        elsewhere = other or elsewhere
+        for address, modified in entries.items():
+            if not is_index:
                 pages.setdefault(address, Page(address, modified))
             elif address not in sitemaps:
                 sitemaps.append(address)
@@ -118,6 +120,26 @@ async def _pages(site: str) -> list[Page]:
         what = f"only pages of other sites, such as {elsewhere[:200]}" if elsewhere else "no pages"
         raise Unreadable(f"it lists {what}")
     return list(pages.values())
+
+
+def _own_entries(data: bytes, url: str, site: str) -> tuple[bool, dict[str, str], str]:
+    """Returns whether a listing is an index, the site's entries in it, and another site's address.
+
+    It runs in a child process, and stops once it has more entries than any site may have.
+    """
+    from botyard.knowledge.formats.listings import read_listing
+
+    is_index, entries = read_listing(data, url)
+    own: dict[str, str] = {}
+    elsewhere = ""
+    for address, modified in entries:
+        if not is_on_site(address, site):
+            elsewhere = address
+            continue
+        own.setdefault(address, modified)
+        if len(own) > MOST_PAGES:
+            break
+    return is_index, own, elsewhere
 
 
 async def _get(url: str, conditions: Mapping[str, str]) -> _Response:

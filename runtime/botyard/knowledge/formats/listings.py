@@ -15,23 +15,33 @@ from botyard.documents import Unreadable
 
 _UNPACKED_BYTES = 52_428_800
 """The most that the sitemap protocol allows."""
+_ADDRESS_CHARS = 8000
+"""Servers need not take a longer address, and most do not."""
+_DATE_CHARS = 100
+_ROOT = rb"<(?:\w+:)?(urlset|sitemapindex)\b"
 _NEITHER = "it is neither a sitemap nor an llms.txt; name one, such as /sitemap.xml"
 
 
-def read_listing(data: bytes, url: str) -> tuple[bool, list[tuple[str, str]]]:
-    """Returns whether it lists further sitemaps, and each entry's address and date of change."""
+def read_listing(data: bytes, url: str) -> tuple[bool, Iterator[tuple[str, str]]]:
+    """Returns whether it lists further sitemaps, and each entry's address and date of change.
+
+    A sitemap is parsed only as far as its entries are taken, so taking them may raise too.
+    """
     data = _unpacked(data).removeprefix(b"\xef\xbb\xbf").lstrip()
-    if re.search(rb"<(?:\w+:)?(?:urlset|sitemapindex)\b", data[:10_000]):
-        is_index, entries = _sitemap(data)
+    if root := re.search(_ROOT, re.sub(rb"(?s)<!--.*?-->", b"", data[:10_000])):
+        is_index, entries = root[1] == b"sitemapindex", _sitemap(data)
     elif data.startswith(b"<") and re.search(rb"(?i)<(?:html|!doctype|\?xml)", data[:1000]):
         raise Unreadable(_NEITHER)
     else:
-        is_index, entries = False, [(link, "") for link in _links(data.decode(errors="replace"))]
-    whole = []
+        is_index, entries = False, ((link, "") for link in _links(data.decode(errors="replace")))
+    return is_index, _absolute(entries, url)
+
+
+def _absolute(entries: Iterator[tuple[str, str]], url: str) -> Iterator[tuple[str, str]]:
     for address, modified in entries:
         with suppress(ValueError):  # One malformed address does not spoil the rest.
-            whole.append((urldefrag(urljoin(url, address)).url, modified))
-    return is_index, whole
+            if len(address) <= _ADDRESS_CHARS:
+                yield urldefrag(urljoin(url, address)).url, modified[:_DATE_CHARS]
 
 
 def _unpacked(data: bytes) -> bytes:
@@ -46,17 +56,20 @@ def _unpacked(data: bytes) -> bytes:
     return data
 
 
-def _sitemap(data: bytes) -> tuple[bool, list[tuple[str, str]]]:
+def _sitemap(data: bytes) -> Iterator[tuple[str, str]]:
+    """Drops each entry once it is read, since a whole tree takes many times its file's size."""
+    names = ("{*}url", "{*}sitemap")
     try:
-        root = etree.fromstring(data, etree.XMLParser(resolve_entities=False))
+        for _, entry in etree.iterparse(io.BytesIO(data), tag=names, resolve_entities=False):
+            if (root := entry.getparent()) is None or root.getparent() is not None:
+                continue
+            if address := (entry.findtext("{*}loc") or "").strip():
+                yield address, (entry.findtext("{*}lastmod") or "").strip()
+            del root[: root.index(entry)]
     except etree.XMLSyntaxError as error:
+        if error.code == etree.ErrorTypes.ERR_NO_MEMORY:
+            raise MemoryError from None
         raise Unreadable(f"it is not well-formed XML: {error.msg}") from None
-    entries = [
-        (address, (entry.findtext("{*}lastmod") or "").strip())
-        for entry in root.iterchildren("{*}url", "{*}sitemap")
-        if (address := (entry.findtext("{*}loc") or "").strip())
-    ]
-    return etree.QName(root).localname == "sitemapindex", entries
 
 
 def _links(text: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from botyard.documents import Document
 from botyard.documents.document import NO_TEXT
 from botyard.knowledge.formats.cutting import cut, under_head
 from botyard.knowledge.formats.markdown import add_markdown
-from botyard.knowledge.formats.sections import Outline, Passage
+from botyard.knowledge.formats.sections import Outline, Passage, within_limits
 
 _CELL = re.compile(r'(?:"[^"]*"|[^,;\t"])+')
 _TOP_ROWS = 12
@@ -15,6 +15,10 @@ _TITLE_BYTES = 300
 
 
 def read_parts(document: Document, bookmarks: list[tuple[int, int, str]]) -> list[Passage]:
+    return within_limits(_passages(document, bookmarks))
+
+
+def _passages(document: Document, bookmarks: list[tuple[int, int, str]]) -> list[Passage]:
     first = document.parts[0]
     if document.sheets:
         shown = (part for part in document.parts if not part.label.endswith(", hidden"))

@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+from botyard.documents import Unreadable
 from botyard.text import one_line
 
 _HEADING_CHARS = 200
+MOST_PASSAGES = 100_000
+_MOST_HEADING_BYTES = 20_000_000
+_FEW_HEADING_BYTES = 100_000
+_HEADINGS_TO_TEXT = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +21,22 @@ class Passage:
     """What follows `#` in a link to its heading, not yet escaped."""
     page: int = 0
     """Its page in a PDF or its slide in a presentation, counted from 1."""
+
+
+def within_limits(passages: list[Passage]) -> list[Passage]:
+    """Raises `Unreadable` for a document that would take far more room in the index than it has.
+
+    Each passage is indexed with all the headings above it, so a small file can expand hugely.
+    """
+    if len(passages) > MOST_PASSAGES:
+        raise Unreadable(f"it has more than {MOST_PASSAGES:,} passages; divide it into several")
+    text = sum(len(one.text.encode(errors="replace")) for one in passages)
+    room = min(max(_FEW_HEADING_BYTES, _HEADINGS_TO_TEXT * text), _MOST_HEADING_BYTES)
+    for one in passages:
+        room -= len("".join([*one.headings, one.anchor]).encode(errors="replace"))
+        if room < 0:
+            raise Unreadable("its headings are too long for so many passages; shorten them")
+    return passages
 
 
 class Outline:
