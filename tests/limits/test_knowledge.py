@@ -75,8 +75,8 @@ async def test_a_file_that_is_too_large_or_expands_hugely_costs_only_itself(help
     assert "largest.txt" in helper.results[-1]
 
 
-def sitemap(addresses, root="urlset", entry="url", more=""):
-    entries = "".join(f"<{entry}><loc>{address}</loc>{more}</{entry}>" for address in addresses)
+def sitemap(addresses, root="urlset", entry="url"):
+    entries = "".join(f"<{entry}><loc>{address}</loc></{entry}>" for address in addresses)
     return f"<{root}>{entries}</{root}>".encode()
 
 
@@ -86,14 +86,15 @@ def index(addresses):
 
 async def test_a_site_that_lists_or_expands_too_much_costs_only_itself(helper):
     long = [f"/{n}{'a' * 10**6}" for n in range(45)]
+    too_many = sitemap(f"/{n}" for n in range(10_001))
     listings = {
         "bomb": BOMB,
         "packed": BOMB,
-        "most": gzip.compress(sitemap((f"/old/{n}" for n in range(10_000)), more="<a/>" * 100), 1),
-        "just": sitemap(f"/{n}" for n in range(10_001)),
-        "far": gzip.compress(sitemap([*range(10_001), *["a"] * 2_000_000]), 1),
+        "most": gzip.compress(sitemap(f"/old/{n}" for n in range(10_000)), 1),
+        "just": too_many,
+        "far": gzip.compress(too_many[:-9] + b"<url><loc>a</loc></url>" * 2 * 10**6, 1),
         "maps": index(f"/maps{n}" for n in range(100)),
-        "tags": gzip.compress(b"<urlset>" + b"<a/>" * 13_000_000 + b"</urlset>", 1),
+        "tags": gzip.compress(b"<urlset>" + b'<a b="" c="" d=""/>' * 2_700_000 + b"</urlset>", 1),
         "pages": gzip.compress(sitemap([*long, "/packed", "/good"]), 1),
     }
 

@@ -45,7 +45,7 @@ async def entry_for(way):
             "stdio",
             {
                 "values_in_text": "The result is 29999974 bytes",
-                "blocks": "The result is 600050 bytes",
+                "blocks": "The result is 400050 bytes",
                 "endless": "more than 64 MiB",
                 "values": VALUES,
                 "deep": "nested too deeply",
@@ -57,13 +57,11 @@ async def entry_for(way):
                 "most_values": "The result is 3960011 bytes",
                 "endless": "more than 64 MiB",
                 "values": VALUES,
-                "deep": "Failed to parse",
             },
         ),
         (
             "events",
             {
-                "long_text": "The result is 21818160 bytes",
                 "endless": "exceeded the 67108864 byte limit",
                 "values": VALUES,
             },

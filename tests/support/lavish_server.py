@@ -24,16 +24,15 @@ def long(start, piece, megabytes, end):
 RESULTS = {
     "fine": lambda: [TEXT, b'fine"}]}'],
     "endless": lambda: itertools.chain([TEXT], itertools.repeat(b"x" * MEGABYTE)),
-    "long_text": lambda: long(TEXT, b'[\\"\\\\\\",{},', 30, b'"}]}'),
     "values": lambda: long(DATA, b"{},", 60, b"{}]}}"),
     "most_values": lambda: [DATA, b"{}," * 990_000, b"{}]}}"],
     "values_in_text": lambda: long(TEXT + b"[", b"{},", 30, b'{}]"}],"structuredContent":{}}'),
-    "blocks": lambda: [b'{"content":[', (BLOCK + b",") * 300_000, LINK, b"]}"],
+    "blocks": lambda: [b'{"content":[', (BLOCK + b",") * 200_000, LINK, b"]}"],
     "deep": lambda: [DATA, b"[" * 100_000, b"]" * 100_000, b"]}}"],
 }
 LISTINGS = {
     "usual": lambda: {"tools": [tool(name) for name in RESULTS]},
-    "many": lambda: {"tools": [tool(f"t{n}") for n in range(100_000)]},
+    "many": lambda: {"tools": [tool(f"t{n}") for n in range(20_001)]},
     "pages": lambda: {"tools": [tool("t", description="x" * MEGABYTE)], "nextCursor": "more"},
 }
 

@@ -112,7 +112,7 @@ CASES = {
     "skill: one file more": (lambda: offered(2000), "2,000 files and 50 MB"),
     "skill: just too large": (lambda: offered(1, 50_000_000), "2,000 files and 50 MB"),
     "skill: 10 GB": (lambda: offered(1, 10**10), "2,000 files and 50 MB"),
-    "backup: a long true line": (lambda: backup(FILE, b"x", 60, END), "whole, with 1 files"),
+    "backup: a long true line": (lambda: backup(FILE, b"x", 40, END), "whole, with 1 files"),
     "backup: a foreign line": (lambda: backup(megabytes=10_000, header=False), "no Botyard backup"),
     "backup: an endless line": (lambda: backup(megabytes=10_000), DAMAGED),
     "backup: endless zeros": (lambda: backup(FILE, b"\0", 10_000, END), DAMAGED),
