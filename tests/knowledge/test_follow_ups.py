@@ -49,6 +49,13 @@ async def test_a_voice_note_counts_and_messages_without_words_do_not(helper, ren
     assert await renewed() == "visa.md"
 
 
+async def test_the_newer_of_two_subjects_comes_first(helper, renewed):
+    await helper.serve(WORDS, servers={})
+    await helper.ask("What is a permit?")
+    await helper.ask("What is a visa?")
+    assert await renewed() == "visa.md"
+
+
 async def test_a_long_message_does_not_crowd_out_the_other(helper, renewed):
     await helper.serve(WORDS, servers={})
     await helper.ask("What is a visa?")

@@ -25,7 +25,7 @@ from botyard.knowledge.index import Index, SourceState
 from botyard.knowledge.indexing import Indexer
 from botyard.knowledge.meaning import Meanings
 from botyard.knowledge.passages import is_download
-from botyard.knowledge.ranking import ranked
+from botyard.knowledge.ranking import EARLIER_WEIGHTS, ranked
 from botyard.knowledge.site_feed import SiteFeed
 from botyard.knowledge.words import by_words
 from botyard.messages import derive_id
@@ -35,7 +35,6 @@ from botyard.tasks import backoff, rest
 log = logging.getLogger(__name__)
 
 QUERY_CHARS = 2000
-_EARLIER_MESSAGES = 2
 _LEAST_PAUSE, _LONGEST_PAUSE = 1, 2.5
 """The seconds between two looks at a source. One that is slow to list gets more."""
 _STARTING_SECONDS = 5
@@ -178,14 +177,17 @@ class Library:
                 notices.append(
                     "Only words were matched, not meaning, so other words may find more."
                 )
-        # Only the first words count, so the shorter goes first, or a pasted log would be all.
-        shortest_first = sorted(earlier[:_EARLIER_MESSAGES], key=len)
-        before = "\n".join(text[:QUERY_CHARS] for text in shortest_first)
+        before = [text[:QUERY_CHARS] for text in earlier[: len(EARLIER_WEIGHTS)]]
         found = await asyncio.to_thread(self._search, query, vector, before, sources, limit)
         return Found(found.hits, [*found.notices, *notices])
 
     def _search(
-        self, query: str, vector: Vector | None, before: str, sources: Collection[str], limit: int
+        self,
+        query: str,
+        vector: Vector | None,
+        before: list[str],
+        sources: Collection[str],
+        limit: int,
     ) -> Found:
         states = {name: self.indexers[name].state() for name in sources}
         names = {state.number: name for name, state in states.items()}
@@ -194,7 +196,8 @@ class Library:
             worded, alike = by_words(db, query, names, _CANDIDATES), {}
             if self.meanings and vector:
                 alike = self.meanings.likeness(db, vector, names, worded)
-            for serial in ranked(worded, alike, by_words(db, before, names, _CANDIDATES)):
+            said = [by_words(db, text, names, _CANDIDATES) for text in before]
+            for serial in ranked(worded, alike, said):
                 hit = self._hit(db, serial, names)
                 hits.setdefault(hit.place.id, hit)
                 if len(hits) == limit:

@@ -1,10 +1,13 @@
 """Makes one ranking of passages from their scores by words, by meaning and by the conversation."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 Scores = Mapping[int, float]
 """A score for each passage, by its serial."""
 
+EARLIER_WEIGHTS = (1, 0.5)
+"""What the asker's earlier messages count for, the latest first."""
 _MEANING_SHARE = 0.4
 _CONVERSATION_WEIGHT = 0.35
 """The most that the conversation adds, where a best match of the query has 1."""
@@ -13,13 +16,21 @@ _UNRELATED = 0.25
 _RANGE = 100
 
 
-def ranked(by_words: Scores, by_meaning: Scores, by_conversation: Scores) -> list[int]:
+def ranked(by_words: Scores, by_meaning: Scores, by_earlier: Sequence[Scores]) -> list[int]:
     """Returns the serials that match the query, best first. The conversation only orders them."""
     scores = _fused(_scaled(by_words), by_meaning) if by_meaning else _scaled(by_words)
-    for serial, score in _scaled(by_conversation).items():
+    for serial, score in _scaled(_conversation(by_earlier)).items():
         if serial in scores:
             scores[serial] += _CONVERSATION_WEIGHT * score
     return sorted(scores, key=scores.__getitem__, reverse=True)
+
+
+def _conversation(by_earlier: Sequence[Scores]) -> Scores:
+    total: defaultdict[int, float] = defaultdict(float)
+    for weight, scores in zip(EARLIER_WEIGHTS, by_earlier, strict=False):
+        for serial, score in scores.items():
+            total[serial] += weight * score
+    return total
 
 
 def _scaled(scores: Scores) -> dict[int, float]:
