@@ -67,8 +67,8 @@ async def endless():
 
     async def answer(request):
         await request.read()
-        is_stream = request.path.startswith("/stream")
-        kind, piece = ("text/event-stream", EVENT) if is_stream else ("application/json", MEGABYTE)
+        kind = "text/event-stream" if request.path.startswith("/stream") else "application/json"
+        piece = EVENT if request.path.startswith("/stream/events") else MEGABYTE
         response = web.StreamResponse(headers={"Content-Type": kind})
         await response.prepare(request)
         with contextlib.suppress(ConnectionError):
@@ -115,7 +115,7 @@ async def test_an_answer_that_never_ends_is_given_up(helper, endless):
     assert "its answer is larger than 20 MB" in service.log
 
 
-@pytest.mark.parametrize("path", ["", "/stream"])
+@pytest.mark.parametrize("path", ["", "/stream/events", "/stream/one-line"])
 async def test_a_models_answer_that_never_ends_is_given_up(helper, endless, path):
     service = await start_capped(helper)
     toml = (helper.yard.root / "bots/helper/bot.toml").read_text()

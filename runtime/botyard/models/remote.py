@@ -277,9 +277,9 @@ class RemoteModel(ABC):
                         if reader.finished and not (was_finished or deadline.expired()):
                             deadline.reschedule(clock() + _LINGER_SECONDS)
             trouble = _CUT
-        except AnswerTooLarge as error:
-            raise ModelError("unusable", f"{self.name} failed: {error}") from None
-        except (aiohttp.ClientError, httpx2.SSEError, OSError) as error:
+        except (AnswerTooLarge, httpx2.SSEError):  # The second is for one event that is too large.
+            raise ModelError("unusable", f"{self.name} failed: {AnswerTooLarge()}") from None
+        except (aiohttp.ClientError, OSError) as error:
             if deadline.expired():
                 trouble = f"sent nothing for {self._timeout:g} s"
             else:
