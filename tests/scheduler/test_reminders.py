@@ -142,6 +142,15 @@ async def test_after_downtime_a_reminder_says_that_it_is_late_or_that_it_was_mis
     assert "Old" not in json.dumps(await rig.alerts())
 
 
+async def test_a_missed_reminder_does_not_use_up_the_alert_for_a_missed_job(rig):
+    await rig.start('[[cron]]\nname = "report"\nevery = "1d"\nprompt = "Go."')
+    await use(rig, "create_reminder", text="Old", after="1m")
+    await rig.jump(3 * 86_400)
+    await rig.telegram.sees('Your reminder "Old" missed')
+    alerts = "\n".join(await rig.alerts())
+    assert 'Job "report" missed' in alerts and "A reminder of telegram:1001 missed" in alerts
+
+
 async def test_erasure_removes_one_persons_reminders_and_time_zone(rig):
     await rig.start()
     await use(rig, "set_timezone", timezone="Asia/Tokyo")

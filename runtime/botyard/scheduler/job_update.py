@@ -141,9 +141,10 @@ class JobUpdate:
             slots = "its slot of" if slot.count == 1 else f"{slot.count} slots from"
             text = f"missed {slots} {self._local(slot.at)}: {slot.detail}."
             self._notify_person("missed", text)
-            # Downtime hits every job at once, so they share one alert.
+            # Downtime hits every job at once, so they share one alert. Reminders share another.
+            topic = "missed-reminder" if state.reminder else "missed"
             more = "`botyard cron history` shows whether others did too."
-            self.ops.append(self._alert_op("missed", f"{self._title} {text} {more}", _HOUR / 4))
+            self.ops.append(self._alert_op(topic, f"{self._title} {text} {more}", _HOUR / 4))
 
     def alert(self, topic: str, text: str, quiet_for: float = _HOUR) -> None:
         """Alerts the admins with the job's name and `text`, once per topic in `quiet_for` seconds.
