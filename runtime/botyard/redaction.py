@@ -59,7 +59,8 @@ _TOKEN = re.compile(
     r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
     r"|(?<!\d)\d{6,12}:[\w-]{30,}"
 )
-_EMAIL = re.compile(r"(?<![\w.+-])(?:[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})*\.[^\W\d]{2,})+")
+_EMAIL = re.compile(r"(?<![\w.+-])(?:[\w.+-]++@[\w-]{1,63}(?:\.[\w-]{1,63})*\.[^\W\d]{2,})+")
+"""The name has no bound, since in a script without spaces a whole clause may run into it."""
 _CARD = re.compile(r"(?<![\w-])[2-6](?:[ -]?\d){12,18}(?!\w)")
 _SQL = re.compile(
     r"(?is)(?:[\s(]|--[^\n]*\n|/\*.{0,2000}?\*/)*+"

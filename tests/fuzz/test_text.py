@@ -78,8 +78,8 @@ def mail_text(text):
 
 
 CHECKS = [telegram, discord, slack, console, splitting, replies, masking, knowledge, mail_text]
-HARD_SEEDS = [4913, 2944, 34668]
-"""Two e-mail addresses joined by a hyphen, 18,000 backticks, and 18,000 tildes."""
+HARD_SEEDS = [4913, 2944, 34668, 21804]
+"""Two addresses joined by a hyphen, 18,000 backticks or tildes, an address after a long word."""
 
 
 @pytest.mark.slow
