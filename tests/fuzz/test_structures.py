@@ -95,7 +95,7 @@ def test_a_damaged_mail_is_read():
             said += [body.text, *(file.name for file in body.files)]
         "".join(said).encode()
 
-    fuzzing.fuzz(check)
+    fuzzing.fuzz(check, also=[118924])  # Base64 with a stray byte, in the charset "idna".
 
 
 def test_a_damaged_backup_is_read_whole_or_refused():

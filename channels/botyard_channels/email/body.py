@@ -1,6 +1,7 @@
 """Reads a mail's text and files, at a cost that no mail can raise far."""
 
 import binascii
+import copy
 import mimetypes
 import re
 from collections.abc import Iterator
@@ -200,7 +201,9 @@ def _name(part: Message) -> str:
 def _bytes(part: Message) -> bytes:
     if part.get("content-transfer-encoding", "").lower() == "base64":
         # The library gives up on a stray last character, as in a mail that was cut short.
-        digits = str(part.get_payload()).encode(errors="ignore").translate(None, _NOT_BASE64)
+        as_sent = copy.copy(part)
+        del as_sent["content-transfer-encoding"]
+        digits = _bytes(as_sent).translate(None, _NOT_BASE64)
         return binascii.a2b_base64((digits[:-1] if len(digits) % 4 == 1 else digits) + b"==")
     data = part.get_payload(decode=True)
     return data if isinstance(data, bytes) else b""
