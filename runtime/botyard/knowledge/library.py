@@ -27,7 +27,7 @@ from botyard.knowledge.meaning import Meanings
 from botyard.knowledge.passages import is_download
 from botyard.knowledge.ranking import EARLIER_WEIGHTS, ranked
 from botyard.knowledge.site_feed import SiteFeed
-from botyard.knowledge.words import by_words
+from botyard.knowledge.words import by_subject, by_words
 from botyard.messages import derive_id
 from botyard.store.redis.entries import Entries
 from botyard.tasks import backoff, rest
@@ -196,7 +196,7 @@ class Library:
             worded, alike = by_words(db, query, names, _CANDIDATES), {}
             if self.meanings and vector:
                 alike = self.meanings.likeness(db, vector, names, worded)
-            said = [by_words(db, text, names, _CANDIDATES) for text in before]
+            said = [by_subject(db, text, names, _CANDIDATES) for text in before]
             for serial in ranked(worded, alike, said):
                 hit = self._hit(db, serial, names)
                 hits.setdefault(hit.place.id, hit)

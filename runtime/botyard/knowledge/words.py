@@ -13,6 +13,8 @@ _RAREST = 20
 """Of a long query, only so many words count."""
 _SCORED = 3000
 """About how many passages a search scores. They are those that hold its rarest words."""
+_TELLING = 1000
+"""Words that more passages have do not tell what a message is about."""
 _HEADING_WEIGHT = 2.0
 _STEM_LETTERS = 4
 _SOUND = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff]")
@@ -24,19 +26,44 @@ def by_words(
     db: sqlite3.Connection, query: str, sources: Collection[int], limit: int
 ) -> dict[int, float]:
     """Returns the serials and scores of the best passages. None of `query` is read as syntax."""
-    terms = [term for term in dict.fromkeys(split_terms(query)) if term not in FILLER]
+    counts = _phrases(db, query, _within(sources))
+    rare = 1 + sum(total < _SCORED for total in accumulate(counts.values()))
+    return _best(db, list(counts), rare, _within(sources), limit)
+
+
+def by_subject(
+    db: sqlite3.Connection, message: str, sources: Collection[int], limit: int
+) -> dict[int, float]:
+    """Does as `by_words` at less cost, as it finds no passage by common words alone."""
+    counts = _phrases(db, message, _within(sources))
+    rare = sum(total < _TELLING for total in accumulate(counts.values()))
+    return _best(db, list(counts), rare, _within(sources), limit)
+
+
+def _within(sources: Collection[int]) -> str:
+    return f"rowid >> {SOURCE_SHIFT} IN ({','.join(map(str, sources))})"
+
+
+def _phrases(db: sqlite3.Connection, text: str, within: str) -> dict[str, int]:
+    """Returns the phrases that seek a text's words, the rarest first, with their counts."""
+    terms = [term for term in dict.fromkeys(split_terms(text)) if term not in FILLER]
     terms = [term for term in terms if not _SOUND.fullmatch(term)] or terms
-    within = f"rowid >> {SOURCE_SHIFT} IN ({','.join(map(str, sources))})"
     counts = dict(_counted(db, term, within) for term in terms[:_MOST_TERMS])
-    if not (phrases := sorted(filter(counts.get, counts), key=counts.__getitem__)[:_RAREST]):
+    phrases = sorted(filter(counts.get, counts), key=counts.__getitem__)[:_RAREST]
+    return {phrase: counts[phrase] for phrase in phrases}
+
+
+def _best(
+    db: sqlite3.Connection, phrases: list[str], rare: int, within: str, limit: int
+) -> dict[int, float]:
+    """Scores, by all the phrases, the passages that hold one of the first `rare`."""
+    if not phrases[:rare]:
         return {}
-    sums = accumulate(counts[phrase] for phrase in phrases)
-    rare = phrases[: 1 + sum(total < _SCORED for total in sums)]
     rows = db.execute(
         f"SELECT rowid, -bm25(words, {_HEADING_WEIGHT}, 1) AS score FROM words WHERE words MATCH ?"
         f" AND +rowid IN (SELECT rowid FROM words WHERE words MATCH ? AND {within})"
         " ORDER BY score DESC, rowid LIMIT ?",
-        (" OR ".join(phrases), " OR ".join(rare), limit),
+        (" OR ".join(phrases), " OR ".join(phrases[:rare]), limit),
     )
     return dict(rows)
 
