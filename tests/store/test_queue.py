@@ -8,7 +8,7 @@ from rq.serializers import JSONSerializer
 
 from botyard.bots.settings import Limits
 from botyard.facts import RuntimeNote
-from botyard.messages import Chat, Message, Outgoing, Person
+from botyard.messages import Alarm, Chat, Decision, Message, Outgoing, Person, Receipt
 from botyard.store.redis.ledger import Account, Amount, Over
 from botyard.store.redis.ops import encode_ops, hincrby_op
 from botyard.store.redis.outbox import post_op
@@ -93,6 +93,20 @@ async def test_intake_refuses_input_past_a_limit(store, limits, refusal):
         for id in "abc"
     ]
     assert outcomes == ["accepted", "accepted", refusal]
+
+
+async def test_only_peoples_messages_fill_an_inbox(store):
+    async def outcome(id):
+        text = '"receipt":{'
+        return (
+            await store.inbox.accept(CHAT, Message(id, ANN, text), limits=Limits(inbox=2))
+        ).outcome
+
+    assert await outcome("a") == "accepted"
+    result = Message("result", ANN, "Done.", receipt=Receipt("run", ""))
+    for other in (Alarm(), Decision("request", "approved"), result):
+        await store.inbox.accept(CHAT, other)
+    assert [await outcome("b"), await outcome("c")] == ["accepted", "full"]
 
 
 async def test_reservations_wait_for_each_other_and_never_pass_the_cap(store):

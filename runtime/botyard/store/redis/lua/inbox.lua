@@ -71,15 +71,24 @@ local function session_in(chat)
   return moved and session_in(moved) or session or ''
 end
 
+-- Whether so many of people's messages wait. Decisions, alarms and results do not count. In a
+-- text, these quotes would be escaped.
+local function is_full(session, limit)
+  if call('HLEN', inbox_key(session)) < limit then return false end
+  for _, input in ipairs(call('HVALS', inbox_key(session))) do
+    local is_message = string.find(input, '"type":"message"', 1, true)
+    if is_message and not string.find(input, '"receipt":{', 1, true) then limit = limit - 1 end
+  end
+  return limit <= 0
+end
+
 -- Returns {'repeat' | 'full' | 'flood', session} if `P.accept` would not take an input, and writes
 -- nothing. For a repeat of a `key` that was not its input's id, the session is followed by '|id'.
 function P.refusal(_, key, _, chat, _, session, fresh, bot, person, inbox_limit, rate_limit)
   local seen = call('GET', seen_key(key))
   if seen then return {'repeat', seen} end
   if session == '' and fresh ~= '1' then session = session_in(chat) end
-  if inbox_limit ~= '0' and call('HLEN', inbox_key(session)) >= tonumber(inbox_limit) then
-    return {'full', session}
-  end
+  if inbox_limit ~= '0' and is_full(session, tonumber(inbox_limit)) then return {'full', session} end
   local rate = rate_key(bot, person)
   if rate_limit ~= '0' and tonumber(call('GET', rate) or 0) >= tonumber(rate_limit)
     and call('TTL', rate) <= 60 then return {'flood', session} end
