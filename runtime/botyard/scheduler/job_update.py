@@ -39,6 +39,8 @@ class JobUpdate:
     ops: list[Op] = field(default_factory=list)
     succeeded: bool = False
     """Whether a slot ended well in this change, so that the job's heartbeat is due."""
+    unread: str = ""
+    """Why the run of a slot could not be read, which therefore stays open."""
 
     def follow_definition(self) -> None:
         """Begins the schedule afresh if the job is new, retimed or removed."""

@@ -18,6 +18,7 @@ from botyard.scheduler import reports
 from botyard.scheduler.job import job_of
 from botyard.scheduler.job_update import MAX_WAITING, JobUpdate
 from botyard.scheduler.settings import jobs_of
+from botyard.store.history.database import DatabaseDown
 from botyard.store.redis.keys import wake_topic
 from botyard.store.redis.schedules import UNREADABLE, JobState, Schedules, Slot
 from botyard.store.store import Store
@@ -69,8 +70,16 @@ class Scheduler:
         return None
 
     async def refresh(self, bot: Bot, job: str) -> None:
-        """Applies the job's definition, and closes its running slot if that run has ended."""
-        await self._change(bot, job, lambda change: None)
+        """Applies the job's definition, and closes its running slot if that run has ended.
+
+        Raises `DatabaseDown` if that cannot be known, so that the caller asks again.
+        """
+
+        def edit(change: JobUpdate) -> None:
+            if change.unread:
+                raise DatabaseDown(change.unread)
+
+        await self._change(bot, job, edit)
 
     async def confirm(self, bot: Bot, entry: Outgoing) -> None:
         """Records what a `delivered` or `undelivered` outbox entry says about a report."""
@@ -154,7 +163,10 @@ class Scheduler:
             change.room = await chats.room_of(await chats.current(reminder.chat))
         if state.stamp == UNREADABLE:
             reports.record_lost_state(change)
-        await self._close_ended_runs(change)
+        try:
+            await self._close_ended_runs(change)
+        except DatabaseDown as error:  # One job's archived run must not stop the others.
+            change.unread = str(error)
 
         def apply() -> None:
             change.follow_definition()
