@@ -151,7 +151,7 @@ def exact_arguments(args: dict[str, Any]) -> str:
     return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
 
 
-def approval_text(approval: Approval, zone: str = "UTC") -> str:
+def approval_text(approval: Approval, zone: str) -> str:
     person = approval.person
     name = "".join(filter(str.isprintable, person.name))[:64]
     work = approval.delegation and approval.delegation.background
