@@ -8,7 +8,8 @@ import pytest
 from botyard.gateway.gateway import Gateway
 from botyard.messages import Outgoing
 from botyard.runtime import plugins
-from botyard.scheduler.scheduler import CronChannel, Scheduler
+from botyard.scheduler.channel import CronChannel
+from botyard.scheduler.scheduler import Scheduler
 from botyard.store.redis.outbox import post_op
 from botyard.store.redis.schedules import Schedules
 from tests.support.crm import crm_server

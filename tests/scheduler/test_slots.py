@@ -5,10 +5,12 @@ import itertools
 import math
 import random
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from botyard.clock import Jump
 from botyard.messages import derive_id
 from botyard.scheduler.job_update import MAX_WAITING
 from botyard.scheduler.scheduler import Scheduler
@@ -66,6 +68,44 @@ async def test_two_days_off_are_one_line_one_catch_up_and_one_alert(rig):
     assert len(rig.model.requests) == 1
     (alert,) = await rig.alerts()
     assert "missed" in alert
+
+
+@pytest.mark.parametrize(
+    ("overlap", "outcomes"), [("skip", ["done", "skipped", "skipped"]), ("queue", ["done"] * 3)]
+)
+async def test_a_scheduler_that_is_a_moment_late_misses_nothing(rig, overlap, outcomes):
+    free = held(rig.model)
+    await rig.start(JOB + f'every = "1s"\noverlap = "{overlap}"')
+    await rig.jump(3)
+    free.set()
+    assert await rig.outcomes(3) == outcomes
+    assert await rig.alerts() == []
+
+
+async def test_a_scheduler_that_is_over_five_seconds_late_runs_only_the_latest_slot(rig):
+    await rig.start(JOB + 'every = "1s"\noverlap = "queue"')
+    await rig.jump(7)
+    gap, latest = await rig.history("job", 2)
+    assert (gap.outcome, gap.count, latest.outcome, latest.at) == ("missed", 6, "done", rig.now)
+
+
+@pytest.mark.parametrize(
+    "go_through_all",
+    [Scheduler.sync_jobs, partial(Scheduler.record_jump, jump=Jump(DAY, undone_after=4))],
+)
+async def test_a_due_slot_does_not_wait_for_a_pass_over_many_jobs(yard, model, go_through_all):
+    others = (f'[[cron]]\nname = "n{n}"\nprompt = "Go."\nevery = "1d"' for n in range(250))
+    yard.bot(model.toml, MINUTELY, *others)
+    serving = await yard.serve(gateway=False, worker=False)
+    bot, now = serving.project.bots["helper"], 1_800_000_000
+    scheduler = Scheduler(serving.store, lambda: now)
+    await scheduler.sync_jobs(bot)
+
+    now += 60
+    await go_through_all(scheduler, bot)
+
+    (slot,) = (await serving.store.schedules.get("helper", "job")).open
+    assert (slot.at, slot.outcome) == (now, "running")
 
 
 async def test_a_single_time_fires_once_even_if_its_table_goes_and_comes_back(rig):

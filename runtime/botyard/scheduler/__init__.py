@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _open(host: Host) -> Channel[Any]:
-    from botyard.scheduler.scheduler import CronChannel
+    from botyard.scheduler.channel import CronChannel
 
     return CronChannel(host)
 

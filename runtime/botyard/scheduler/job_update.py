@@ -19,6 +19,8 @@ ALERTS_AN_HOUR = 3
 FAILURES = ("failed", "stopped", "undelivered")
 SUCCESSES = ("delivered", "silent", "done")
 _HOUR = 3600
+_MERELY_LATE = 5
+"""A scheduler that is up to this many seconds behind was busy, and not away."""
 _CLOCKS_DIFFER = 60
 """A schedule may be this far ahead merely because another machine's clock is."""
 _NO_REPEAT = 3 * _HOUR
@@ -79,8 +81,10 @@ class JobUpdate:
         )
 
     def advance(self, why_missed: str = "") -> None:
-        """Queues the latest due slot if it may run, and records the earlier ones as missed."""
-        if self.state.paused or not self.job or not (due := self._pop_due()):
+        """Queues the next due slot if it may run. After downtime, all but the latest are missed."""
+        oldest = self.state.next
+        up_to = oldest if oldest and 0 <= self.now - oldest <= _MERELY_LATE else self.now
+        if self.state.paused or not self.job or not (due := self._pop_due(up_to)):
             return
         earlier, latest = due
         name = self.state.name
@@ -96,7 +100,7 @@ class JobUpdate:
 
     def skip_due(self, why: str) -> None:
         """Records every slot that is due as skipped, in one line of the job's history."""
-        if due := self._pop_due():
+        if due := self._pop_due(self.now):
             earlier, latest = due
             slot = Slot(self.state.name, latest, "queued")
             if earlier:
@@ -160,11 +164,11 @@ class JobUpdate:
         capped = Schedules.ration_op(self.bot.name, news, ALERTS_AN_HOUR, _HOUR, own, rest)
         self.ops.append(once_op(f"cron-alert:{self.bot.name}:{about}", [capped], quiet_for))
 
-    def _pop_due(self) -> tuple[timing.Span | None, float] | None:
+    def _pop_due(self, up_to: float) -> tuple[timing.Span | None, float] | None:
         state = self.state
-        if state.timing is None or state.next is None or state.next > self.now:
+        if state.timing is None or state.next is None or state.next > up_to:
             return None
-        earlier, latest = timing.due(state.timing, state.next, self.now)
+        earlier, latest = timing.due(state.timing, state.next, up_to)
         self._move_past(latest)
         return earlier, latest
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,25 +9,20 @@ from typing import Literal
 
 from botyard import clock
 from botyard.bots.bot import Bot
-from botyard.gateway.channel import Host, Pace
-from botyard.messages import Chat, Outgoing, derive_id, new_id
+from botyard.messages import Outgoing, derive_id, new_id
 from botyard.proxies import proxy_for
 from botyard.scheduler import reports
 from botyard.scheduler.job import job_of
 from botyard.scheduler.job_update import MAX_WAITING, JobUpdate
 from botyard.scheduler.settings import jobs_of
 from botyard.store.history.database import DatabaseDown
-from botyard.store.redis.keys import wake_topic
 from botyard.store.redis.schedules import UNREADABLE, JobState, Schedules, Slot
 from botyard.store.store import Store
-from botyard.tasks import rest
 
 log = logging.getLogger(__name__)
 
 _BATCH = 100
 _LONG_GAP = 3600
-_POLL_SECONDS = 30
-"""How often the store is checked while nothing is due and nothing changes."""
 
 Triggered = Literal["accepted", "repeat", "paused", "full"]
 
@@ -44,7 +37,7 @@ class Scheduler:
 
     async def sync_jobs(self, bot: Bot) -> None:
         """Brings the stored schedules in line with bot.toml, and with a clock that went back."""
-        await asyncio.gather(*(self._change(bot, name, JobUpdate.rewind) for name in jobs_of(bot)))
+        await self._change_each(bot, list(jobs_of(bot)), JobUpdate.rewind)
 
     async def rewind_reminders(self, bot: Bot) -> None:
         """Brings back the repeating reminders that were last due at a time that lies ahead."""
@@ -55,8 +48,7 @@ class Scheduler:
     async def record_jump(self, bot: Bot, jump: clock.Jump) -> None:
         """Tells of a jump of the clock in the history of each job that has a schedule."""
         note = partial(JobUpdate.note_clock, what=str(jump))
-        timed = (name for name, job in jobs_of(bot).items() if job.timed)
-        await asyncio.gather(*(self._change(bot, name, note) for name in timed))
+        await self._change_each(bot, [job.name for job in jobs_of(bot).values() if job.timed], note)
 
     async def tick(self, bot: Bot, why_missed: str = "") -> float | None:
         """Starts or records every slot that is due. Returns the time of the next one."""
@@ -142,6 +134,16 @@ class Scheduler:
         """Lets the heartbeats that are under way finish."""
         await asyncio.gather(*self._pings)
 
+    async def _change_each(
+        self, bot: Bot, jobs: Sequence[str], edit: Callable[[JobUpdate], None]
+    ) -> None:
+        """Changes the jobs in batches, and starts what has come due between one and the next."""
+        for first in range(0, len(jobs), _BATCH):
+            if first:
+                await self.tick(bot)
+            batch = jobs[first : first + _BATCH]
+            await asyncio.gather(*(self._change(bot, job, edit) for job in batch))
+
     async def _change(self, bot: Bot, job: str, edit: Callable[[JobUpdate], None]) -> None:
         while True:
             change = await self._draft(bot, job, edit)
@@ -208,65 +210,6 @@ class Scheduler:
             self._pings.add(ping)
             ping.add_done_callback(self._pings.discard)
         return saved
-
-
-class CronChannel:
-    """Starts jobs when they are due. Its outbox tells it how runs and deliveries ended."""
-
-    pace = Pace()
-
-    def __init__(self, host: Host, clock: Callable[[], float] = clock.now) -> None:
-        self._host, self._clock = host, clock
-        self._scheduler = Scheduler(host.store, clock)
-
-    async def run(self, ready: Callable[[], None]) -> None:
-        host, woken = self._host, asyncio.Event()
-        synced, next_poll, due = None, 0.0, math.inf
-        with host.store.signals.listen(wake_topic(host.bot.name), lambda _: woken.set()):
-            ready()
-            recorded = set(clock.steady.jumps)
-            await self._compare_with_last_start()
-            while True:
-                now = self._clock()  # Reading the clock is what notices a jump.
-                jumps = list(clock.steady.jumps)
-                for jump in (one for one in jumps if one not in recorded):
-                    await self._follow(jump)
-                    woken.set()
-                recorded = set(jumps)
-                if host.bot is not synced or time.monotonic() >= next_poll:
-                    synced, next_poll = host.bot, time.monotonic() + _POLL_SECONDS
-                    await self._scheduler.sync_jobs(synced)
-                    await host.healthy(3 * _POLL_SECONDS)
-                    woken.set()
-                if woken.is_set() or now >= due:
-                    woken.clear()
-                    due = await self._scheduler.tick(host.bot) or math.inf
-                # Sleep a second at most, since bot.toml or the machine's clock may change.
-                await rest(woken, min(1, max(0.002, due - self._clock())))
-
-    async def _compare_with_last_start(self) -> None:
-        """Notices a clock that went back while no scheduler ran, without reading any reminder."""
-        if float(await self._host.recall("clock") or 0) > self._clock():
-            await self._scheduler.rewind_reminders(self._host.bot)
-        await self._host.keep("clock", str(self._clock()))
-
-    async def _follow(self, jump: clock.Jump) -> None:
-        bot, scheduler = self._host.bot, self._scheduler
-        await scheduler.record_jump(bot, jump)
-        if jump.undone_after is None:
-            await scheduler.sync_jobs(bot)
-            await scheduler.rewind_reminders(bot)
-            await scheduler.tick(bot, why_missed=str(jump))
-            await self._host.keep("clock", str(self._clock()))
-
-    def split(self, message: Outgoing) -> Sequence[Outgoing]:
-        return [message]
-
-    async def send(self, chat: Chat, part: Outgoing, key: str, replacing: str | None) -> None:
-        if part.kind == "ended":
-            await self._scheduler.refresh(self._host.bot, chat.id)
-        elif part.kind in ("delivered", "undelivered"):
-            await self._scheduler.confirm(self._host.bot, part)
 
 
 async def _ping(job: str, url: str) -> None:
