@@ -1,17 +1,39 @@
 """The counts and cuts in docs/limits.md that no other folder shows, at the default limit."""
 
+import asyncio
+
 import pytest
 
 from botyard import RefusedError
 from botyard.agent.citations.linking import Linker
+from botyard.desks.outcomes import QUIET_SECONDS, Thread
+from botyard.desks.report import _report
+from botyard.desks.wording import report_text
 from botyard.facts import CallEnded
 from botyard.runtime.files import load_files
+from botyard.store.queries import ThreadEvent, ThreadScope
 from botyard.store.sql.full_text import indexed
 from botyard.tools.mcp.elicitation import InputNeeded, Interview
 from botyard.tools.mcp.forms import fill
-from tests.support.model import calls, last_user, say
+from tests.support.model import call, calls, last_user, say, tool_results
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
+HOLD = """
+import asyncio
+from pathlib import Path
+
+from botyard.extend import tool
+
+@tool(read_only=True)
+async def hold() -> str:
+    "Counts its calls, and waits until it is let go."
+    with Path(__file__).with_name("held").open("a") as count:
+        count.write("x")
+    while not Path(__file__).with_name("free").exists():
+        await asyncio.sleep(0.05)
+    return "free"
+"""
 
 
 async def test_a_long_quote_is_cut(helper):
@@ -55,6 +77,33 @@ def test_the_first_hundred_citations_are_recorded():
     linker = Linker([], from_documents=True, sites=[], given=list)
     linker.finished(" ".join(f"So it is [a{n:05}]." for n in range(2000)))
     assert [one.id for one in linker.citations] == [f"a{n:05}" for n in range(100)]
+
+
+def test_a_desks_report_groups_the_latest_thousand_questions():
+    events = (ThreadEvent("asked", n, f"r{n}", text=f"Where is w{n}?") for n in range(1003))
+    threads = [Thread(event.run, [event]) for event in events]
+    report = _report(ThreadScope("helper", "", 0, 2000), threads, [], now=2 * QUIET_SECONDS)
+    assert {one.at for group in report.unanswered for one in group} == set(range(3, 1003))
+    assert "3 older questions were not grouped" in report_text(report, "UTC", 5)
+
+
+async def test_a_worker_runs_sixteen_scripts_at_once_and_the_rest_wait(helper):
+    helper.yard.write("bots/helper/tools.py", HOLD)
+    helper.model.respond = lambda body: (
+        say("Done.") if tool_results(body) else call("run_code", code="hold()")
+    )
+    users, held = range(2000, 2018), helper.yard.root / "bots/helper/held"
+    await helper.serve(servers={}, allow=users)
+    for user in users:
+        helper.telegram.say("go", user)
+
+    await until(lambda: held.exists() and len(held.read_text()) >= 16, 60)
+    await asyncio.sleep(1)
+    assert len(held.read_text()) == 16
+    held.with_name("free").touch()
+    for user in users:
+        await helper.telegram.sees("Done.", user)
+    assert len(held.read_text()) == 18
 
 
 async def test_a_server_that_never_stops_asking_is_given_up():

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import TestServer
+from aiohttp.test_utils import RawTestServer, TestServer
 
 from botyard.documents import Unreadable
 from botyard.facts import CallEnded
@@ -34,6 +34,16 @@ SPARE_BYTES = 400_000_000
 SECRET = "open-sesame-42"
 MEGABYTE = b"x" * 1_000_000
 EVENT = b'data: {"choices": [{"delta": {"content": "%b"}}]}\n\n' % MEGABYTE
+LOOPBACK_IS_PUBLIC = """
+from botyard.extend import tool
+from botyard.tools.builtin import fetch
+
+fetch.is_public = lambda address: address == "127.0.0.1"
+
+@tool
+def unused() -> None:
+    "A tools.py must hold a tool."
+"""
 
 
 async def start_capped(helper, *tables, spare=SPARE_BYTES, **more):
@@ -128,6 +138,26 @@ async def test_a_models_answer_that_never_ends_is_given_up(helper, endless, path
 async def test_a_page_that_never_ends_is_given_up(endless):
     with pytest.raises(Unreadable, match="over the limit of 20 MB"):
         await fetch_page(endless)
+
+
+async def test_web_fetch_gives_up_on_a_page_that_never_ends_or_expands_hugely(helper, endless):
+    packer = zlib.compressobj(wbits=31)
+    gigabyte = b"".join(packer.compress(MEGABYTE) for _ in range(1000)) + packer.flush()
+
+    async def packed(request):
+        kind = request.path.removeprefix("/")
+        return web.Response(body=gigabyte, content_type=kind, headers={"Content-Encoding": "gzip"})
+
+    helper.yard.write("bots/helper/tools.py", LOOPBACK_IS_PUBLIC)
+    await start_capped(helper)
+    async with RawTestServer(packed) as server:
+        for url, most in [
+            (endless, 3_000_000),
+            (server.make_url("/text/html"), 3_000_000),
+            (server.make_url("/application/pdf"), 20_000_000),
+        ]:
+            await helper.ask(f"read {url}", call("web_fetch", url=str(url)), say("Sorry."))
+            assert f"over the limit of {most} bytes" in helper.results[-1]
 
 
 async def test_a_script_cannot_pass_huge_arguments(helper):

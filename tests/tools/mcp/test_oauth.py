@@ -307,6 +307,15 @@ async def test_a_scope_that_is_never_granted_is_asked_for_once(issuer):
     assert len(issuer.access) == 1
 
 
+async def test_a_login_asks_for_no_consent_past_its_limit(issuer, monkeypatch):
+    monkeypatch.setattr("botyard.tools.mcp.consent.MOST_CONSENTS", 1)
+    issuer.scopes_for = {"*": "profile", "tools/list": "read"}
+
+    with pytest.raises(BotyardError, match="again after getting one"):
+        await consent(issuer.url)
+    assert len(issuer.access) == 1
+
+
 async def test_a_login_can_ask_for_less_than_the_server_offers(issuer):
     issuer.scopes_for = {"*": "read write admin"}
     assert (await consent(issuer.url, scopes=["read"])).tokens.scope == "read"
