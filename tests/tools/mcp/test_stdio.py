@@ -102,6 +102,17 @@ async def test_a_death_during_a_write_is_unknown_and_the_write_is_not_repeated(c
     assert [call["tool"] for call in started(tmp_path)] == ["slow_write", "echo"]
 
 
+async def test_a_write_waits_for_a_new_server_if_the_dead_ones_output_is_open(connect, tmp_path):
+    """A child holds the output open here. A busy worker that lags in reading it sees the same."""
+    server = await connect(in_shell("sleep 100 & exec CRM", tmp_path))
+    os.kill(dead := pids(tmp_path)[0], signal.SIGKILL)
+    await until(lambda: not psutil.pid_exists(dead))
+    await asyncio.sleep(0.1)
+
+    assert not (await server.call("add_note", text="once")).error
+    assert effects(tmp_path) == [{"tool": "add_note", "args": {"text": "once"}}]
+
+
 async def test_a_call_to_a_server_that_is_down_fails_and_a_later_one_revives_it(connect, tmp_path):
     fault = tmp_path / "fault"
     script = f"if [ -e {fault} ]; then echo no database >&2; exit 3; fi; exec CRM"

@@ -46,12 +46,18 @@ class Child:
         self._output: deque[str] = deque()
         self._exited, self._overflow = False, ""
         self._status: int | None = None
+        self._stdin: asyncio.StreamWriter | None = None
         self._logged = Allowance(LINES_A_SECOND, burst=1000)
 
     @property
     def may_be_legacy(self) -> bool:
         """Says whether the server exited, as some do if the first request is not `initialize`."""
         return self._exited
+
+    @property
+    def has_hung_up(self) -> bool:
+        """Says whether the server reads no more, which may be known long before its output ends."""
+        return self._stdin is not None and self._stdin.is_closing()
 
     def explain(self, error: Exception, http: Exchange) -> str:
         if self._overflow:
@@ -69,6 +75,7 @@ class Child:
         self._exited, self._overflow, self._status = False, "", None
         process = await self._start()
         assert process.stdin and process.stdout and process.stderr
+        self._stdin = process.stdin
         logging_stderr = asyncio.create_task(self._log_stderr(process.stderr))
         try:
             async with _reaped(process):

@@ -84,10 +84,11 @@ class McpConnection:
 
     @property
     def lost(self) -> bool:
-        return self._lost.done()
+        """Whether no new call can be sent. The answers to earlier ones may still come."""
+        return self._lost.done() or self._transport.has_hung_up
 
     def mark_lost(self, why: str) -> None:
-        if not self.lost:
+        if not self._lost.done():
             self._lost.set_result(why)
 
     def recheck(self) -> None:

@@ -49,6 +49,8 @@ def exchange() -> Iterator[Exchange]:
 class Remote:
     recheck_seconds = 30
     """Only listing the tools shows that an idle server has gone, or has changed unannounced."""
+    has_hung_up = False
+    """Each request shows for itself whether it was sent."""
 
     def __init__(self, server: Server, auth: httpx2.Auth) -> None:
         self._server = server
