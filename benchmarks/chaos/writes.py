@@ -7,6 +7,7 @@ from benchmarks.chaos.verdict import TAG, answered_by, is_receipt, struck
 
 AUTOMATIC, GATED = "slow_write", "refund"
 NOT_DONE = re.compile(r"crm__(\w+):`? (?:outcome unknown|failed|not run)[^\n(]*(?:\(×(\d+)\))?")
+WAITING = re.compile(r"crm__(\w+):`? waiting for approval[^\n(]*(?:\(×(\d+)\))?")
 INTERRUPTIONS = (
     "worker killed",
     "worker frozen",
@@ -74,7 +75,7 @@ def excused(verdict, chat, posts, missing, asked, faults):
     has had no receipt, since a run may answer, take another message and go on. An approved proposal
     is a later run with no answer, so its receipt speaks for a write that was left waiting.
     """
-    run, seen, proposed = [], set(), []
+    run, seen, proposed, missing = [], set(), {AUTOMATIC: [], GATED: []}, set(missing)
     for post in posts:
         run += (tag for tag in answered_by(post) if tag not in seen)
         seen.update(run)
@@ -83,14 +84,15 @@ def excused(verdict, chat, posts, missing, asked, faults):
         for tool, count in NOT_DONE.findall(post.text):
             count = int(count or 1)
             own = [tag for tag in run if (tool, tag) in missing][-count:]
-            if not own and tool == GATED and proposed:
-                own = [proposed.pop(0)]
+            if not own and proposed.get(tool):
+                own = [proposed[tool].pop(0)]
             if own or run:
                 verdict.counts["writes with a receipt of failure or doubt"] += count
             since = min((asked[tag] for tag in own or run if tag in asked), default=None)
             if since is not None and not struck(faults, INTERRUPTIONS, since, post.at):
                 verdict.broke("unexplained failure", f"{post.text!r} for {own or run} in {chat}")
-            yield from ((tool, tag) for tag in own)
-        if f"{GATED}: waiting for approval" in post.text.replace("`", ""):
-            proposed += [tag for tag in run if (GATED, tag) in missing]
+            missing -= (writes := {(tool, tag) for tag in own})
+            yield from writes
+        for tool, count in WAITING.findall(post.text):
+            proposed[tool] += [tag for tag in run if (tool, tag) in missing][: int(count or 1)]
         run = []

@@ -85,6 +85,19 @@ def test_a_receipt_may_say_why_an_approved_write_was_not_seen():
     assert judge(PRIVATE, BOTH, receipt, presses=[press]).broken == {"unexplained failure"}
 
 
+@pytest.mark.parametrize(
+    ("waiting", "proposals", "lost"), [(2, 2, 0), (2, 1, 1), (2, 0, 2), (1, 2, 1)]
+)
+def test_writes_proposed_after_a_doubt_each_need_a_receipt_of_their_own(waiting, proposals, lost):
+    doubt = "Receipt\n? crm__slow_write: outcome unknown"
+    first = f"{doubt}\n… crm__slow_write: waiting for approval (×{waiting})"
+    texts = ["Answer 1: m1 m2 m3. Over.", first, *[doubt] * proposals]
+    posts = [Post(text, 10, (f"details:{number}",)) for number, text in enumerate(texts)]
+    said = [Said(f"m{number}", PRIVATE, 1, number, "write") for number in (1, 2, 3)]
+    verdict = check(Evidence(said, {PRIVATE: posts}, faults=[Fault("MCP server killed", 5, 6)]))
+    assert [one.promise for one in verdict.violations] == ["write lost"] * lost
+
+
 def test_a_job_that_never_reports_and_a_request_that_a_provider_would_refuse():
     verdict = judge(PRIVATE, BOTH, report_chats=[DISCORD], malformed=["a call has no result"])
     assert verdict.broken == {"no outcome", "malformed request"}
