@@ -1,11 +1,12 @@
 import json
 import math
 import re
+from dataclasses import replace
 
 import pytest
 
 from botyard.gateway import intake
-from botyard.gateway.channel import Incoming
+from botyard.gateway.channel import Incoming, IncomingFile
 from botyard.messages import Chat, Message, Person
 from botyard.store.redis import members
 from tests.support.waiting import until
@@ -13,6 +14,7 @@ from tests.support.waiting import until
 GROUP = -500
 ROOM = Chat("helper", "telegram", str(GROUP), shared=True)
 PRIVATE = Chat("helper", "telegram", "1001")
+ANN = Person("telegram:1001")
 
 
 async def inbox(store, chat, count):
@@ -90,6 +92,59 @@ async def test_a_flood_gets_one_refusal(serve, ask, telegram, store, limit, word
     assert [m.text for m in await inbox(store, PRIVATE, 3)] == ["0", "1", "2"]
     telegram.say("me too", user=1002)
     assert await inbox(store, Chat("helper", "telegram", "1002"), 1)
+
+
+@pytest.mark.parametrize("limit", ["inbox", "messages_per_minute", "message_chars"])
+async def test_a_refused_message_is_not_taken_when_it_is_delivered_again(
+    serve, store, telegram, limit
+):
+    bot = (await serve(worker=False)).project.bot("helper")
+    limits = bot.settings.limits.model_copy(update={limit: 1})
+    strict = replace(bot, settings=bot.settings.model_copy(update={"limits": limits}))
+    batch = [Incoming(text, PRIVATE, ANN, text) for text in ("1", "22", "33", "44")]
+
+    await intake.receive(strict, store, batch[:3])
+    await intake.receive(bot, store, batch)
+
+    assert [one.text for one in await inbox(store, PRIVATE, 2)] == ["1", "44"]
+
+
+async def test_a_message_whose_download_failed_stays_refused(serve, store, telegram):
+    bot, downloads = (await serve(worker=False)).project.bot("helper"), []
+
+    async def download():
+        return downloads[0]
+
+    file = Incoming("1", PRIVATE, ANN, "file", files=(IncomingFile("a", "text/csv", 1, download),))
+    await intake.receive(bot, store, [file])
+    await telegram.sees("Please send it again")
+    downloads.append(b"a")
+    await intake.receive(bot, store, [file, replace(file, key="2", text="anew")])
+
+    assert [one.text for one in await inbox(store, PRIVATE, 1)] == ["anew"]
+
+
+async def test_a_refused_command_does_not_run_when_it_is_delivered_again(serve, store, telegram):
+    bot = (await serve("[limits]\nmessages_per_minute = 1", worker=False)).project.bot("helper")
+    first, refused, last = (
+        Incoming(name, PRIVATE, ANN, "", command=name) for name in ("status", "new", "help")
+    )
+    await intake.receive(bot, store, [first, refused])
+    await store.chats.reset_tally(f"commands:helper:{ANN.id}")
+    await intake.receive(bot, store, [refused, last])
+
+    _, refusal, commands = await telegram.replies(3)
+    assert "faster" in refusal and "/stop" in commands
+
+
+async def test_a_message_that_was_taken_is_never_said_to_be_refused(serve, store, telegram):
+    bot = (await serve(worker=False)).project.bot("helper")
+    await intake.receive(bot, store, [taken := Incoming("1", PRIVATE, ANN, "hello")])
+
+    await intake.refuse(bot, store, taken, "Not taken.", "late", 10)
+    await intake.refuse(bot, store, replace(taken, key="2"), "Nor this.", "other", 10)
+
+    assert await telegram.replies(1) == ["Nor this."]
 
 
 async def test_a_message_past_the_limit_is_refused_with_both_sizes(serve, ask, store):

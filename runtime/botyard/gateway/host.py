@@ -166,7 +166,7 @@ class ChannelHost:
                 check_chat(message.chat)
                 if await self.admits(message.person):
                     text = f"I could not take that message: {fault}."
-                    await intake.refuse(self.bot, self.store, message, text, "malformed", 10)
+                    await intake.tell(self.bot, self.store, message, text, "malformed", 10)
             return False
         return True
 

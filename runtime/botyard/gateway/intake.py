@@ -17,8 +17,8 @@ from botyard.messages import Attachment, Chat, Message, Mode, Outgoing, derive_i
 from botyard.redaction import without_link_codes
 from botyard.store.disk import NoRoom
 from botyard.store.files.objects import FilesDown
-from botyard.store.redis.inbox import Intake
-from botyard.store.redis.ops import once_op
+from botyard.store.redis.inbox import Inbox, Intake
+from botyard.store.redis.ops import Op, once_op
 from botyard.store.redis.outbox import post_op
 from botyard.store.store import Store
 from botyard.tools.policy import has_less_authority
@@ -93,13 +93,26 @@ async def _discard(store: Store, files: Sequence[Received]) -> None:
 async def refuse(
     bot: Bot, store: Store, message: Incoming, text: str, topic: str, quiet_for: float
 ) -> None:
+    """Refuses a message for good: its sender may send it again, so no repeat of it is taken."""
+    if message.addressed and not message.from_bot:
+        telling = _telling_op(bot, message, text, topic, quiet_for)
+        await store.apply([Inbox.decline_op(input_id(message), telling)])
+
+
+async def tell(
+    bot: Bot, store: Store, message: Incoming, text: str, topic: str, quiet_for: float
+) -> None:
+    """Answers a message and leaves its key free, as for a stranger or a key that may be wrong."""
+    if message.addressed and not message.from_bot:
+        await store.apply([_telling_op(bot, message, text, topic, quiet_for)])
+
+
+def _telling_op(bot: Bot, message: Incoming, text: str, topic: str, quiet_for: float) -> Op:
     """Answers a message once, unless its sender has just been told about `topic`."""
-    if not message.addressed or message.from_bot:
-        return
     name = derive_id(input_id(message), "refused")
     notice = post_op(Outgoing(new_id(), message.chat, bot.secrets.scrub(text)))
     recently = derive_id(message.chat.key, message.person.id, topic)
-    await store.apply([once_op(recently, [once_op(name, [notice], 86_400)], quiet_for)])
+    return once_op(recently, [once_op(name, [notice], 86_400)], quiet_for)
 
 
 def _cleaned(bot: Bot, message: Message) -> Message:
@@ -203,9 +216,11 @@ class _Batch:
         if not message.addressed or message.from_bot or message.edited:
             return
         if offer := await pairing_offer(self._bot, self._store, message.chat, message.person):
-            await self._refuse(message, offer, topic="pairing", quiet_for=600)
+            await tell(self._bot, self._store, message, offer, topic="pairing", quiet_for=600)
 
     async def _command(self, message: Incoming, role: str) -> None:
+        if await self._store.inbox.was_declined(input_id(message)):
+            return
         most = self._bot.limits_for(message.person).messages_per_minute
         name = f"commands:{self._bot.name}:{message.person.id}"
         if not await self._chats.tally(name, message.key, most=most, seconds=60):

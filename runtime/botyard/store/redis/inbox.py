@@ -12,6 +12,8 @@ from botyard.store.redis.connection import Connection
 from botyard.store.redis.ops import Op
 
 SEEN_SECONDS = 3 * 86_400
+_DECLINED = "|declined"
+"""Stands where a key that was seen has its session and its input's id."""
 
 Waiting = dict[int, Input]
 """The inputs in an inbox, by number and in order."""
@@ -82,6 +84,14 @@ class Inbox:
         decode_input(text := encode(item))
         where = (chat.key, address, session, int(fresh))
         return ops.accept_op(item.id, key or item.id, text, *where, chat.bot, person, *bounds)
+
+    @staticmethod
+    def decline_op(key: str, telling: Op) -> Op:
+        """Makes a refusal final and tells of it, unless `key` was accepted or declined before."""
+        return ops.decline_op(key, _DECLINED, [telling])
+
+    async def was_declined(self, key: str) -> bool:
+        return bool(await self._redis.execute("GET", keys.seen(key)) == _DECLINED)
 
     @staticmethod
     def put_op(session: str, item: Input) -> Op:

@@ -123,6 +123,12 @@ function CHECK.accept(id, key, _, chat, _, session, _, bot, person)
   CHECK.put(session ~= '' and session or call('HGET', chat_key(chat), 'session') or id)
 end
 
+-- Marks `key` as seen, so that no repeat of a refused input is accepted, and runs `ops`. It does
+-- neither if the key has been seen before.
+function P.decline(key, mark, ops)
+  return call('SET', seen_key(key), mark, 'NX', 'EX', 3 * 86400) and run(ops) or 0
+end
+
 -- Decides an approval request once. Returns its verdict and whether this call gave it. The input
 -- `decision` goes to the session's inbox, or `expiry` does if the request is overdue at `time`.
 function P.decide(id, verdict, decision, expiry, token, time)
