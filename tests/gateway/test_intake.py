@@ -124,6 +124,20 @@ async def test_a_message_whose_download_failed_stays_refused(serve, store, teleg
     assert [one.text for one in await inbox(store, PRIVATE, 1)] == ["anew"]
 
 
+async def test_each_message_whose_download_failed_gets_a_notice(serve, store, telegram):
+    bot = (await serve(worker=False)).project.bot("helper")
+
+    async def download():
+        raise OSError("no route")
+
+    photo = IncomingFile("photo.jpg", "image/jpeg", 1, download)
+    await intake.receive(
+        bot, store, [Incoming(key, PRIVATE, ANN, "", files=(photo,)) for key in "123"]
+    )
+
+    assert ['"photo.jpg"' in text for text in await telegram.replies(3)] == [True] * 3
+
+
 async def test_a_refused_command_does_not_run_when_it_is_delivered_again(serve, store, telegram):
     bot = (await serve("[limits]\nmessages_per_minute = 1", worker=False)).project.bot("helper")
     first, refused, last = (

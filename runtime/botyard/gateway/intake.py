@@ -91,7 +91,7 @@ async def _discard(store: Store, files: Sequence[Received]) -> None:
 
 
 async def refuse(
-    bot: Bot, store: Store, message: Incoming, text: str, topic: str, quiet_for: float
+    bot: Bot, store: Store, message: Incoming, text: str, topic: str = "", quiet_for: float = 0
 ) -> None:
     """Refuses a message for good: its sender may send it again, so no repeat of it is taken."""
     if message.addressed and not message.from_bot:
@@ -111,8 +111,9 @@ def _telling_op(bot: Bot, message: Incoming, text: str, topic: str, quiet_for: f
     """Answers a message once, unless its sender has just been told about `topic`."""
     name = derive_id(input_id(message), "refused")
     notice = post_op(Outgoing(new_id(), message.chat, bot.secrets.scrub(text)))
+    once = once_op(name, [notice], 86_400)
     recently = derive_id(message.chat.key, message.person.id, topic)
-    return once_op(recently, [once_op(name, [notice], 86_400)], quiet_for)
+    return once_op(recently, [once], quiet_for) if topic else once
 
 
 def _cleaned(bot: Bot, message: Message) -> Message:
@@ -162,16 +163,16 @@ class _Batch:
                     raise files
                 await self._handle(await screened(self._store, message), files)
             except Refused as refusal:
-                await self._refuse(message, str(refusal), topic=str(refusal), quiet_for=10)
+                await self._refuse(message, str(refusal))
             except NoRoom as lack:
                 log.warning("%s: a file was refused: %s", message.chat.key, lack)
                 cannot = "cannot keep" if isinstance(lack, FilesDown) else "have no room for"
                 text = f"I {cannot} that file: {lack}. I did not take that message."
-                await self._refuse(message, text, topic="room", quiet_for=10)
+                await self._refuse(message, text)
             except Exception:  # if raised, the message would be redelivered for ever
                 log.exception("%s: a message could not be accepted", message.chat.key)
                 text = "Something went wrong, and I could not take that message."
-                await self._refuse(message, text, topic="fault", quiet_for=10)
+                await self._refuse(message, text)
 
     async def _handle(self, message: Incoming, files: Sequence[Received]) -> None:
         bot, store, chat = self._bot, self._store, message.chat
@@ -304,7 +305,9 @@ class _Batch:
             check_size(file.name, len(data), most)
             return Received(Attachment(new_id(), file.name, file.media_type, len(data)), data)
 
-    async def _refuse(self, message: Incoming, text: str, *, topic: str, quiet_for: float) -> None:
+    async def _refuse(
+        self, message: Incoming, text: str, *, topic: str = "", quiet_for: float = 0
+    ) -> None:
         await refuse(self._bot, self._store, message, text, topic, quiet_for)
 
 
