@@ -113,6 +113,20 @@ async def test_a_write_waits_for_a_new_server_if_the_dead_ones_output_is_open(co
     assert effects(tmp_path) == [{"tool": "add_note", "args": {"text": "once"}}]
 
 
+async def test_a_call_under_way_does_not_keep_a_dead_server(connect, tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "_LAST_ANSWERS_SECONDS", 0.2)
+    server = await connect(in_shell("sleep 100 & exec CRM", tmp_path))
+    writing = asyncio.create_task(server.call("slow_write", text="once", after=100))
+    await until(lambda: effects(tmp_path))
+    os.kill(dead := pids(tmp_path)[0], signal.SIGKILL)
+    await until(lambda: not psutil.pid_exists(dead))
+    await asyncio.sleep(0.1)
+
+    assert (await server.call("echo", text="back")).text == "back"
+    with pytest.raises(OutcomeUnknown):
+        await writing
+
+
 async def test_a_call_to_a_server_that_is_down_fails_and_a_later_one_revives_it(connect, tmp_path):
     fault = tmp_path / "fault"
     script = f"if [ -e {fault} ]; then echo no database >&2; exit 3; fi; exec CRM"

@@ -43,6 +43,8 @@ START_SECONDS = 120
 """The time to start is long because `npx` and `uvx` download a server on its first start."""
 IDEMPOTENCY_KEY = "botyard/idempotencyKey"
 LIST_SECONDS = 30
+_LAST_ANSWERS_SECONDS = 8
+"""How long the answers of a server that has hung up are still waited for."""
 _MAX_PAGES = 1000
 _MOST_TOOLS = 20_000
 _LONG_LIST = f"its list of tools has over {_MOST_TOOLS:,} tools or {LARGEST_MESSAGE >> 20} MiB"
@@ -190,7 +192,7 @@ class McpConnection:
                 tools = await self._list()
             except (MCPError, TimeoutError):
                 # The server may only be busy, and giving up now would cut off its running calls.
-                await self._drain()
+                await self._drain(_LAST_ANSWERS_SECONDS if self.lost else None)
                 tools = await self._list()
             self._on_listed(self, tools)
             await asyncio.sleep(0.2)

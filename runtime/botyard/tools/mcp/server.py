@@ -127,8 +127,8 @@ class McpServer:
         why = ""
         for _ in range(2):
             connection = await self._connected()
-            if connection is None:
-                why = self.problem or why
+            if connection is None or connection.lost:
+                why = self.problem or why or "it is being started again"
                 break
             try:
                 interview = Interview(self.server.name, context.ask, context.answered)
