@@ -33,7 +33,7 @@ def check_writes(verdict, evidence):
     missing = owed - set(arrived) - set(denied_after_doubt(evidence))
     asked = {one.tag: one.at for one in [*evidence.said, *evidence.due]}
     for chat, posts in evidence.chats.items():
-        missing -= set(excused(verdict, chat, posts, missing, asked, evidence.faults))
+        missing -= set(excused(verdict, chat, posts, missing, asked, evidence.faults, owed))
     for tool, tag in sorted(missing):
         promise = "no outcome" if tool == GATED else "write lost"
         verdict.broke(promise, f"{tool} for {tag} neither arrived nor has a receipt that says so")
@@ -68,12 +68,13 @@ def check_approvals(verdict, evidence):
     return approved
 
 
-def excused(verdict, chat, posts, missing, asked, faults):
+def excused(verdict, chat, posts, missing, asked, faults, owed=()):
     """Yields the missing writes that a chat's receipts own up to, one for each that they count.
 
     A receipt follows its run's last answer. It speaks for that, and for any answer before it that
     has had no receipt, since a run may answer, take another message and go on. An approved proposal
-    is a later run with no answer, so its receipt speaks for a write that was left waiting.
+    is a later run with no answer, so its receipt speaks for a write that was left waiting. That of
+    a run which `owed` such a write itself does not.
     """
     run, seen, proposed, missing = [], set(), {AUTOMATIC: [], GATED: []}, set(missing)
     for post in posts:
@@ -84,7 +85,7 @@ def excused(verdict, chat, posts, missing, asked, faults):
         for tool, count in NOT_DONE.findall(post.text):
             count = int(count or 1)
             own = [tag for tag in run if (tool, tag) in missing][-count:]
-            if not own and proposed.get(tool):
+            if not own and proposed.get(tool) and not any((tool, tag) in owed for tag in run):
                 own = [proposed[tool].pop(0)]
             if own or run:
                 verdict.counts["writes with a receipt of failure or doubt"] += count

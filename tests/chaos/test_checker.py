@@ -98,6 +98,16 @@ def test_writes_proposed_after_a_doubt_each_need_a_receipt_of_their_own(waiting,
     assert [one.promise for one in verdict.violations] == ["write lost"] * lost
 
 
+def test_a_later_runs_doubt_does_not_excuse_a_proposed_write_that_was_lost():
+    waiting, done = "… crm__slow_write: waiting for approval", "✓ crm__slow_write: done"
+    texts = ["Answer 1: m1. Over.", f"Receipt\n{waiting}", f"Receipt\n{done}"]
+    texts += ["Answer 2: m2. Over.", "Receipt\n? crm__slow_write: outcome unknown"]
+    posts = [Post(text, 10, (f"details:{number}",)) for number, text in enumerate(texts)]
+    said = [Said(f"m{number}", PRIVATE, 1, number, "write") for number in (1, 2)]
+    more = {"writes": [Write("slow_write", "m2", 5)], "faults": [Fault("worker killed", 5, 6)]}
+    assert check(Evidence(said, {PRIVATE: posts}, **more)).broken == {"write lost"}
+
+
 def test_a_job_that_never_reports_and_a_request_that_a_provider_would_refuse():
     verdict = judge(PRIVATE, BOTH, report_chats=[DISCORD], malformed=["a call has no result"])
     assert verdict.broken == {"no outcome", "malformed request"}
