@@ -62,7 +62,7 @@ def check_order(verdict, chat, said, posts, answers):
             latest[one.user] = one
 
 
-def check_repeats(verdict, chat, posts, calls):
+def check_repeats(verdict, chat, posts, calls, faults):
     """Each answer, request, question and receipt shows once, and no preview stays behind."""
     telegram, shown = chat.startswith("telegram:"), {}
     has_previews = chat.startswith("telegram:-")  # a private chat gets drafts, which vanish
@@ -78,8 +78,8 @@ def check_repeats(verdict, chat, posts, calls):
         if asked_about(post.text):
             verdict.counts["questions asked"] += 1
         if is_fragment(post):
-            cut = has_previews and (post.cut or is_last_word(post, calls))
-            count_or_break(cut, "duplicate", f"the fragment {post.text!r}")
+            cut = post.cut or is_last_word(post, calls) or froze_during(post, faults)
+            count_or_break(has_previews and cut, "duplicate", f"the fragment {post.text!r}")
         if len(set(tags)) < len(tags):
             verdict.broke("answered twice", f"{post.text!r} in {chat}")
         pressable = [data for data in post.buttons if data.startswith(("details:", "answer:"))]
@@ -132,6 +132,12 @@ def is_last_word(post, calls):
         if at > max(post.at, post.acknowledged) + LAST_WORDS_SECONDS:
             break
     return False
+
+
+def froze_during(post, faults):
+    """A gateway that wakes with its lease in doubt gives up a preview, and never learns its id."""
+    since, until = post.at - 1, max(post.at, post.acknowledged) + 1
+    return any(one.kind == "gateway frozen" and since <= one.began <= until for one in faults)
 
 
 def check_spend(verdict, billed, booked):
