@@ -22,7 +22,7 @@ def check(evidence):
     evidence, results = set_results_apart(without_second_copies(verdict, evidence))
     check_background(verdict, evidence, results)
     for chat, posts in results.items():
-        check_repeats(verdict, chat, as_answers(posts), evidence.telegram_calls)
+        check_repeats(verdict, chat, as_answers(posts), evidence.telegram_calls, evidence.faults)
     said_in, answers = defaultdict(list), set(evidence.answers)
     for said in evidence.said:
         said_in[said.chat].append(said)
@@ -31,7 +31,7 @@ def check(evidence):
         if said_in[chat] or chat in evidence.report_chats:  # the others get the admins' alerts
             check_outcomes(verdict, chat, said_in[chat], posts, evidence.faults)
         check_order(verdict, chat, said_in[chat], posts, answers)
-        check_repeats(verdict, chat, posts, evidence.telegram_calls)
+        check_repeats(verdict, chat, posts, evidence.telegram_calls, evidence.faults)
     check_writes(verdict, evidence)
     check_scripts(verdict, evidence)
     check_slots(verdict, evidence)

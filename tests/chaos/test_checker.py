@@ -78,6 +78,20 @@ def test_what_the_tool_server_saw(writes, press, broken):
     assert verdict.broken == ({broken} if broken else set())
 
 
+@pytest.mark.parametrize(
+    ("chat", "frozen", "broken"),
+    [
+        (GROUP, 10.05, set()),
+        (GROUP, 7, {"duplicate"}),
+        (GROUP, 12, {"duplicate"}),
+        (DISCORD, 10.05, {"duplicate"}),
+    ],
+)
+def test_a_telegram_preview_may_stay_only_if_its_gateway_froze_as_it_was_sent(chat, frozen, broken):
+    posts = Post("Answer 1", 10, acknowledged=10.1), Post(BOTH, 15)
+    assert judge(chat, *posts, faults=[Fault("gateway frozen", frozen, 15)]).broken == broken
+
+
 def test_a_receipt_may_say_why_an_approved_write_was_not_seen():
     receipt, press = "Receipt\n? crm__refund: outcome unknown", Press(REQUEST, "Approve", 4)
     faults = [Fault("worker killed", 5, 6)]
