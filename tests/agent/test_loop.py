@@ -6,7 +6,7 @@ import pytest
 from botyard.agent.state import IllegalFact, State
 from botyard.facts import Call, CallEnded, CallStarted, Replied, RunEnded, RunMoved, RunStarted
 from botyard.messages import Cancel, Chat, Message, Person
-from botyard.tools.tool import wire_name
+from botyard.tools.spelling import wire_name
 from tests.support.crm import offer, started
 from tests.support.helper import ANN, BOB, GROUP
 from tests.support.model import call, calls, cut, fail, hang, last_user, say, text_of

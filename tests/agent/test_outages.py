@@ -15,7 +15,7 @@ from botyard.gateway import failing
 from botyard.store.redis import keys
 from botyard.store.redis.providers import Admitted
 from botyard.tools import toolbox
-from botyard.tools.tool import wire_name
+from botyard.tools.spelling import wire_name
 from tests.support.crm import crm_server
 from tests.support.helper import ADMIN, ANN, BOB
 from tests.support.model import call, fail, hang, say

@@ -18,7 +18,8 @@ from botyard.models.protocol import AssistantMessage, Image, ModelMessage, ToolM
 from botyard.text import one_line
 from botyard.tools.arguments import BadArguments, parse
 from botyard.tools.builtin.skills import skill_text
-from botyard.tools.tool import View, wire_name
+from botyard.tools.spelling import wire_name
+from botyard.tools.tool import View
 
 IMAGE_BYTES = 6400
 """What an image counts as in estimates: about 1,600 tokens."""

@@ -25,7 +25,8 @@ from botyard.messages import derive_id
 from botyard.store.disk import NoRoom
 from botyard.tools.dispatch import WITHHELD
 from botyard.tools.sandbox import Halt, Raise, run_sandboxed
-from botyard.tools.tool import Result, Tool, function_name
+from botyard.tools.spelling import function_name
+from botyard.tools.tool import Result, Tool
 
 MOST_PROPOSALS = 20
 _TAIL_CHARS = 2000

@@ -16,7 +16,8 @@ from botyard.facts import RunMoved, RunStarted
 from botyard.store.redis.alarms import Alarms
 from botyard.store.redis.ops import Op, once_op
 from botyard.tools.builtin.discovery import starting
-from botyard.tools.tool import DISCOVER, RUN_CODE, function_name, is_of_server
+from botyard.tools.spelling import function_name, is_of_server
+from botyard.tools.tool import DISCOVER, RUN_CODE
 
 Reason = Literal["model", "server"]
 _PAUSE: dict[Reason, float] = {"model": 10, "server": 2}

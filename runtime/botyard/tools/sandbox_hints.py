@@ -2,7 +2,7 @@
 
 import re
 
-from botyard.tools.tool import function_name
+from botyard.tools.spelling import function_name
 
 MODULES = (
     "base64, bisect, collections, copy, csv, dataclasses, datetime, decimal, functools, hashlib, "

@@ -6,7 +6,6 @@ They share a module because each refers to the next: a tool is called with the r
 import asyncio
 import json
 import logging
-import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
@@ -17,7 +16,7 @@ from typing import Any
 from botyard.bots.bot import Bot, Profile, Skill
 from botyard.bots.settings import ToolRules
 from botyard.facts import Retrieved
-from botyard.messages import Delegation, Person, derive_id
+from botyard.messages import Delegation, Person
 from botyard.store.redis.ops import Op
 from botyard.store.redis.sessions import Session
 from botyard.store.store import Store
@@ -25,6 +24,7 @@ from botyard.text import one_line
 from botyard.tools.asking import Answered, Ask, Asker
 from botyard.tools.policy import matches, permits
 from botyard.tools.search import Index
+from botyard.tools.spelling import is_of_server, wire_name
 
 log = logging.getLogger(__name__)
 
@@ -192,28 +192,6 @@ def object_schema(*required: str, **properties: dict[str, Any]) -> dict[str, Any
     """Returns the schema of a built-in tool's arguments."""
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
     return {**schema, "required": list(required)} if required else schema
-
-
-def wire_name(name: str) -> str:
-    """Returns a stable name that every provider accepts: `name` itself wherever that is legal."""
-    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
-        return name
-    return f"{_legal_start(name)}_{derive_id(name)[:8]}"
-
-
-def _legal_start(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", name)[:55]
-
-
-def function_name(name: str) -> str:
-    """Returns how a script spells a name."""
-    return re.sub(r"\W|^(?=\d)", "_", name)
-
-
-def is_of_server(name: str, server: str) -> bool:
-    """Whether a name is one of a server's, as configuration, a model or a script spells it."""
-    prefix = f"{server}__"
-    return name.startswith((prefix, _legal_start(prefix), function_name(prefix)))
 
 
 class Catalog:
