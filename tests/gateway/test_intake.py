@@ -124,6 +124,20 @@ async def test_a_message_whose_download_failed_stays_refused(serve, store, teleg
     assert [one.text for one in await inbox(store, PRIVATE, 1)] == ["anew"]
 
 
+async def test_the_file_of_a_refused_message_is_not_downloaded_again(serve, store):
+    bot, downloads = (await serve(worker=False)).project.bot("helper"), []
+
+    async def download():
+        downloads.append(b"a")
+        return b"a"
+
+    file = Incoming("1", PRIVATE, ANN, "file", files=(IncomingFile("a", "text/csv", 1, download),))
+    await intake.refuse(bot, store, file, "Not taken.")
+    await intake.receive(bot, store, [file, replace(file, key="2")])
+
+    assert len(downloads) == 1
+
+
 async def test_each_message_whose_download_failed_gets_a_notice(serve, store, telegram):
     bot = (await serve(worker=False)).project.bot("helper")
 

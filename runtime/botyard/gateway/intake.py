@@ -283,7 +283,7 @@ class _Batch:
             not wanted
             or self._ignores(message)
             or not await self._store.members.role_of(self._bot, message.person)
-            or await self._store.inbox.session_of(input_id(message))
+            or await self._store.inbox.session_of(input_id(message)) is not None
         ):
             return ()
         most = self._bot.limits_for(message.person).attachment_bytes

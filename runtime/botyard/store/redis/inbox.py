@@ -120,7 +120,7 @@ class Inbox:
         return moves
 
     async def session_of(self, input_id: str) -> str | None:
-        """Returns the session that a recent input went to."""
+        """Returns the session that a recent input went to, which is empty if it was declined."""
         seen: str | None = await self._redis.execute("GET", keys.seen(input_id))
         return seen and seen.partition("|")[0]
 

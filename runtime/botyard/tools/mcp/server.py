@@ -145,7 +145,7 @@ class McpServer:
     async def _connected(self) -> "McpConnection | None":
         if self._connection is None or self._connection.lost:
             if self._connection:
-                self._connection.recheck()  # This fails, and ends it once its calls have ended.
+                self._connection.recheck()  # The listing fails, which ends the connection.
             self._retry_now.set()
             await rest(self._attempted, _CALL_WAIT_SECONDS)
         return self._connection
