@@ -23,6 +23,7 @@ _CAPPED = (
     "others in this hour. Please send them again later."
 )
 _UNREADABLE = "I could not read that mail. Please send it again as plain text."
+_LAST_REFUSED = "last-refused"
 
 
 def why_ignored(header: Header, settings: EmailSettings) -> str:
@@ -46,13 +47,23 @@ async def take(host: Host, mailbox: Mailbox, mail: Listed) -> None:
         if await _within_cap(host, mail, "stranger", 1):  # The gateway offers pairing.
             await threads.keep(host, message.chat, header)
             await host.receive([message])
-    elif await _within_cap(host, mail, "taken", settings.mails_per_hour):
+    elif await _may_be_taken(host, mail, settings.mails_per_hour):
         await _accept(host, mailbox, mail, message)
     elif await _within_cap(host, mail, "refused", 1):
         await threads.keep(host, message.chat, header)
         await host.post(message.chat, _CAPPED.format(settings.mails_per_hour), header.key)
     else:
         log.info("%s:%s: mail %d is past its sender's cap", host.bot.name, NAME, mail.uid)
+
+
+async def _may_be_taken(host: Host, mail: Listed, most: int) -> bool:
+    """A crash has the last mail read again, so its refusal must outlast the hour's count."""
+    if await host.recall(_LAST_REFUSED) == mail.header.key:
+        return False
+    if await _within_cap(host, mail, "taken", most):
+        return True
+    await host.keep(_LAST_REFUSED, mail.header.key)
+    return False
 
 
 async def _within_cap(host: Host, mail: Listed, kind: str, most: int) -> bool:

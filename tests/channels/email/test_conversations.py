@@ -112,6 +112,28 @@ async def test_what_could_loop_or_is_forged_gets_nothing(serve, mail, model, sto
     assert not mail.unread
 
 
+async def test_a_refused_mail_stays_refused_after_a_crash_and_an_hour(serve, mail, model, store):
+    await serve(mails_per_hour=1)
+    bookmarks, hour = store.bookmarks("helper", "email"), time.time() - 7200
+
+    async def read_up_to(uid):
+        ((place, position),) = (await bookmarks.all()).items()
+        return json.loads(position)["uid"] == uid and (place, position)
+
+    await mail.ask("First", at=hour)
+    before = await until(lambda: read_up_to(1))
+    assert "I did not take this one" in (await mail.ask("Second", at=hour)).text
+    await until(lambda: read_up_to(2))
+
+    # This is the store of a gateway that died before it noted its place, an hour later.
+    redis = store.connection
+    await redis.execute("DEL", *await redis.execute("KEYS", keys.tally("channel:*")))
+    await bookmarks.put(*before)
+
+    assert (await mail.ask("Hello", BOB)).to == [BOB]
+    assert len(model.requests) == 2 and not mail.unread
+
+
 async def test_staff_approve_elsewhere_and_a_run_is_one_mail(telegram, serve, mail, model, yard):
     yard.write("bots/helper/tools.py", TOOLS)
     rules = '[tools]\nauto = ["refund"]\nbase = ["refund", "ask_user"]'
